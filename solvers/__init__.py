@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from solvers.learning.deep_cfr import SDCFR, DeepCFR
     from solvers.learning.deep_mmd import DeepMMD
     from solvers.learning.deep_psro import DeepPSRO
+    from solvers.learning.dqn import DQN
     from solvers.learning.dream import DREAM
     from solvers.learning.fsp import FSP
     from solvers.learning.lola import LOLA
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
     from solvers.learning.neurd import NeuRD
     from solvers.learning.nfsp import NFSP
     from solvers.learning.q_learning import QLearning
-    from solvers.learning.responses import DQN
 
 __all__ = [
     "ARMAC",

@@ -9,8 +9,8 @@ from jax.sharding import Mesh
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 import jaxgames as jg
-from jaxgames.compiling.numbers import is_visible
 from jaxgames.computing.batching import common_shape
+from jaxgames.tracing import is_visible
 from solvers.checks import check_count, check_one_solver
 from solvers.default import default_solver
 from solvers.host_arrays import is_key
@@ -55,7 +55,7 @@ def solve(
     """
     solver = checked_solver(game, solver)
     budget = checked_budget(game, solver, iterations, target, record_every)
-    batch = game.batch_shape if isinstance(game, jg.Game) else ()
+    batch = batch_shape(game)
     goal: Any = target if target is None or hasattr(target, "dtype") else np.asarray(target, float)
     problem = Problem(game, solver, state, typed_key(key), goal)
     shapes = (batch, (), _state_batch(state, batch), np.shape(problem.key), np.shape(goal))
@@ -96,6 +96,11 @@ def checked_budget(
         return Budget(iterations, block, max(1, math.ceil(iterations / block)))
     checked = target is not None or solver.may_stop
     return Budget(iterations, solver.check_every if checked else max(1, iterations), 1)
+
+
+def batch_shape(game: Any) -> tuple[int, ...]:
+    """The leading axes of a batch of games. An environment has none."""
+    return game.batch_shape if isinstance(game, jg.Game) else ()
 
 
 def typed_key(key: Any) -> PRNGKeyArray | None:

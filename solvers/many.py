@@ -12,9 +12,10 @@ from jaxtyping import PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.compiling.forest import can_join, join_games
-from jaxgames.compiling.numbers import is_visible
+from jaxgames.computing.vectors import is_vectors
+from jaxgames.tracing import is_visible
 from solvers.driver import checked_budget, checked_solver, solve
-from solvers.looping.forest import is_vectors, run_forest
+from solvers.looping.forest import run_forest
 from solvers.looping.loop import is_guaranteed
 from solvers.protocol import Solver
 from solvers.result import Result, Status

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxgames.compiling.numbers import is_visible
+from jaxgames.tracing import is_visible
 
 
 class Status(enum.IntEnum):
@@ -69,16 +69,10 @@ class Result:
     def __repr__(self) -> str:
         if not (hasattr(self.status, "dtype") and is_visible(self.status)):
             return f"<Result: status {self.status}>"
-        codes, counts = np.unique(np.asarray(self.status), return_counts=True)
-        least, most = np.min(np.asarray(self.iterations)), np.max(np.asarray(self.iterations))
-        after = f"after {least:,}" + (f" to {most:,}" if most > least else "") + " iterations"
+        ending = outcome(self)
         if self.status.ndim:
-            tally = ", ".join(
-                f"{n:,} {Status(code)}" for code, n in zip(codes, counts, strict=True)
-            )
-            facts = [f"batch of {self.status.size:,} ({tally}) {after}"]
-        else:
-            facts = [f"{Status(codes[0])} {after}"]
+            ending = f"batch of {self.status.size:,} ({ending})"
+        facts = [f"{ending} after {span(self.iterations)} iterations"]
         if self.nash_conv is not None and is_visible((self.nash_conv, self.values)):
             gap = np.asarray(self.nash_conv)
             if gap.ndim:
@@ -89,3 +83,17 @@ class Result:
             if not np.all(np.asarray(self.guaranteed)):
                 facts.append("convergence is not guaranteed: not two-player constant-sum")
         return f"<Result: {'; '.join(facts)}>"
+
+
+def outcome(result: Result) -> str:
+    """The status; of a batch, how many games have each."""
+    codes, counts = np.unique(np.asarray(result.status), return_counts=True)
+    if not result.status.ndim:
+        return str(Status(codes[0]))
+    return ", ".join(f"{n:,} {Status(code)}" for code, n in zip(codes, counts, strict=True))
+
+
+def span(counts: ArrayLike) -> str:
+    """A count, or the least and greatest of a batch."""
+    least, most = np.min(np.asarray(counts)), np.max(np.asarray(counts))
+    return f"{least:,}" + (f" to {most:,}" if most > least else "")

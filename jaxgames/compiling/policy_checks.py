@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxgames.compiling.numbers import check_distributions, is_visible
+from jaxgames.compiling.numbers import check_distributions
 from jaxgames.computing.game import Game
 from jaxgames.errors import GameError
+from jaxgames.tracing import is_visible
 
 # Wide enough for probabilities rounded to three digits, and for finite differences.
 TOLERANCE = 5e-3
@@ -39,6 +40,14 @@ def checked_policy(
         if distributions:
             check_distributions(rows, legal, functools.partial(_place, game, player), TOLERANCE)
     return arrays
+
+
+def rescaled(rows: Float[np.ndarray, "... A"], dtype: np.dtype) -> Float[np.ndarray, "... A"]:
+    """Makes rows that were typed with few digits sum to 1, and leaves exact ones as they are."""
+    rows = np.maximum(rows, 0)
+    sums = rows.sum(-1, keepdims=True)
+    is_off = (sums > 0) & (abs(sums - 1) > 4 * rows.shape[-1] * np.finfo(dtype).eps)
+    return rows / np.where(is_off, sums, 1)
 
 
 def _as_array(game: Game, player: int, rows: Any) -> Any:

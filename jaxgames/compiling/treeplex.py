@@ -55,6 +55,19 @@ class Treeplex(HashedByContent):
         return lay_out(self.parent, self.num_actions)
 
 
+def flow_entries(
+    parent: Int[np.ndarray, " I"], num_actions: Int[np.ndarray, " I"]
+) -> tuple[Int[np.ndarray, " entries"], ...]:
+    """The signs, rows and columns of the matrix that takes exactly the plans to (1, 0, ..., 0).
+
+    Row 0 picks the empty sequence, and row 1 + i conserves the flow at infoset i.
+    """
+    infosets, size = 1 + np.arange(len(parent)), 1 + int(num_actions.sum())
+    rows = np.concatenate([[0], np.repeat(infosets, num_actions), infosets])
+    columns = np.concatenate([np.arange(size), parent])
+    return np.repeat([1, -1], [size, len(parent)]), rows, columns
+
+
 def first_sequences(num_actions: Int[np.ndarray, " I"]) -> Int[np.ndarray, " I"]:
     """The number of each infoset's first sequence."""
     return (1 + np.cumsum(num_actions) - num_actions).astype(np.int32)

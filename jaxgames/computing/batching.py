@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgames.compiling.numbers import is_visible
 from jaxgames.computing.game import Game
 from jaxgames.computing.passes import AnyGame
 from jaxgames.errors import GameError
+from jaxgames.tracing import is_visible
 
 
 def stack(games: Iterable[AnyGame]) -> AnyGame:

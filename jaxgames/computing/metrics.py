@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxgames.compiling.numbers import is_visible
 from jaxgames.compiling.policy_checks import checked_policy
 from jaxgames.computing import passes, vectors
 from jaxgames.computing.game import Game
 from jaxgames.computing.policies import Policy, dense_policy, evaluate, plans_of
 from jaxgames.computing.vectors import Vector, Vectors
 from jaxgames.errors import GameError
+from jaxgames.tracing import is_visible
 
 
 class BestResponse(NamedTuple):

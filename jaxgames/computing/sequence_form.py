@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxgames.compiling.treeplex import flow_entries
 from jaxgames.computing.batching import over_batch
 from jaxgames.computing.game import Game
 from jaxgames.errors import GameError
@@ -42,12 +43,10 @@ class SequenceForm:
 
     def constraints(self, player: int) -> Any:
         """``[1 + I, sequences]``: row 0 picks the empty sequence, row 1 + i conserves flow at i."""
-        parents, size = np.asarray(self.parents[player]), self.num_sequences[player]
-        owners = np.nonzero(np.asarray(self.sequences[player]) >= 0)[0]
-        rows = np.concatenate([[0], 1 + owners, 1 + np.arange(len(parents))])
-        columns = np.concatenate([np.arange(size), parents])
-        signs = np.repeat([1, -1], [size, len(parents)]).astype(self.payoffs.dtype)
-        return self._matrix(signs, rows, columns, (1 + len(parents), size))
+        parents, legal = np.asarray(self.parents[player]), np.asarray(self.sequences[player]) >= 0
+        signs, rows, columns = flow_entries(parents, legal.sum(1))
+        shape = 1 + len(parents), self.num_sequences[player]
+        return self._matrix(signs.astype(self.payoffs.dtype), rows, columns, shape)
 
     def payoff_matrix(self, player: int) -> Any:
         """One of two players' payoffs. Its rows are always the sequences of player 0."""

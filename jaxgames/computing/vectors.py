@@ -45,6 +45,11 @@ class Vectors(tuple[Vector, ...]):
         return cls(children)
 
 
+def is_vectors(node: Any) -> bool:
+    """An ``is_leaf`` for ``jax.tree.map`` that finds the vectors in a solver's state."""
+    return isinstance(node, Vectors)
+
+
 def to_sequences(game: Game, player: int, vector: Vector) -> Float[Array, "sequences *L"]:
     """The public order: the empty sequence, then each infoset's legal actions."""
     return take(vector, game.treeplex(player).layout.slot)

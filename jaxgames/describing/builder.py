@@ -55,6 +55,11 @@ class TreeBuilder:
         taken = zip(self._open_labels, self._open_positions, strict=True)
         return GameError(f"{cause}, at {describe_path([labels[k] for labels, k in taken])}")
 
+    def too_large(self) -> GameError:
+        return GameError(
+            f"the tree has more than {self._max_nodes:,} nodes; raise max_nodes to allow it"
+        )
+
     def decision(self, player: int, infoset: str, actions: Labels) -> None:
         if not isinstance(player, int | np.integer) or not 0 <= player < len(self._rows):
             raise self.error(f"player {player!r} is not one of 0 to {len(self._rows) - 1}")
@@ -120,9 +125,7 @@ class TreeBuilder:
         if node and not nodes:
             raise GameError("a node follows the end of the tree")
         if node >= self._max_nodes:
-            raise GameError(
-                f"the tree has more than {self._max_nodes:,} nodes; raise max_nodes to allow it"
-            )
+            raise self.too_large()
         self._parent.append(nodes[-1] if nodes else -1)
         self._action.append(positions[-1] if nodes else 0)
         self._player.append(player)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxgames.describing.ancestry import chain_ends
 from jaxgames.describing.content import HashedByContent
 
 CHANCE = -1
@@ -64,10 +65,7 @@ class Tree(HashedByContent):
         nodes = np.arange(len(self.parent), dtype=np.int32)
         link = np.where(self.player[self.parent] == player, nodes, self.parent)
         link[0] = 0
-        # Doubling the links takes log(depth) passes, where a walk would take depth.
-        while not np.array_equal(further := link[link], link):
-            link = further
-        return link
+        return chain_ends(link)
 
     def path(self, node: int) -> str:
         """The moves that lead to ``node``, for a message."""
@@ -87,6 +85,10 @@ class Description(NamedTuple):
     tree: Tree
     payoffs: Float[np.ndarray, "P Z"]
     chance: Float[np.ndarray, "C O"]
+
+    def named(self, name: str, features: FeatureTables | None = None) -> "Description":
+        """The same game under a name, with the features that the name determines."""
+        return self._replace(tree=dataclasses.replace(self.tree, name=name, features=features))
 
 
 def describe_path(moves: list[str]) -> str:

@@ -33,9 +33,7 @@ def walk(rules: Rules, *, max_nodes: int = MAX_NODES, max_depth: int = MAX_DEPTH
             raise builder.error(f"expand returned {node!r}, not a Decision, Chance or Terminal")
         # Waiting states count too: wide rules that never end would fill memory with them.
         if (seen := seen + len(children)) > max_nodes:
-            raise GameError(
-                f"the tree has more than {max_nodes:,} nodes; raise max_nodes to allow it"
-            )
+            raise builder.too_large()
         pending.extend(reversed(children))
     return builder.finish()
 

@@ -8,6 +8,7 @@ from jaxgames.compiling.compile import compile_game
 from jaxgames.computing.game import Game
 from jaxgames.computing.metrics import best_response, expected_values
 from jaxgames.computing.tree_game import TreeGame
+from jaxgames.describing.ancestry import along_paths
 from jaxgames.describing.rules import Rules
 from jaxgames.describing.tree import CHANCE, Tree
 from jaxgames.errors import GameError
@@ -106,6 +107,5 @@ def _direct_values(game: TreeGame, policy: _Policy) -> Float[np.ndarray, " P"]:
     for mover, table in [(CHANCE, np.asarray(game.chance)), *enumerate(policy)]:
         moved = (tree.player[above] == mover) & (tree.parent >= 0)
         reach[moved] = table[tree.row[above[moved]], tree.action[moved]]
-    while above.any():
-        reach, above = reach * reach[above], above[above]
+    reach = along_paths(tree.parent, reach, np.multiply)
     return np.asarray(game.payoffs, np.float64) @ reach[tree.terminals]

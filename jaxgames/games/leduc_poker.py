@@ -59,7 +59,7 @@ def leduc_poker(
     if (form or usual) == "factored":
         if players != 2:
             raise GameError(f"leduc_poker: the factored form is for 2 players, not {players}")
-        from jaxgames.poker import factored_leduc
+        from jaxgames.poker.leduc import factored_leduc
 
         return factored_leduc(ranks, suits, name=name)
     return compile_description(describe(rules, name, max_nodes))

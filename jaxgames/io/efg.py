@@ -1,6 +1,5 @@
 """Reads Gambit's .efg format: a tree, one node after another in depth-first order."""
 
-import dataclasses
 import operator
 import re
 from collections.abc import Callable
@@ -40,8 +39,7 @@ _NODE = re.compile(
 
 def parse_efg(text: str, name: str = "", max_nodes: int = MAX_NODES) -> Description:
     """The tree in the text of an .efg file. Takes linear time and does not recurse."""
-    tree, payoffs, chance = _Parser(text).parse(max_nodes)
-    return Description(dataclasses.replace(tree, name=name), payoffs, chance)
+    return _Parser(text).parse(max_nodes).named(name)
 
 
 class _Parser:

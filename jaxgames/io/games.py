@@ -12,11 +12,12 @@ from jaxgames.computing.tree_game import TreeGame
 from jaxgames.describing.builder import MAX_NODES
 from jaxgames.describing.tree import Description
 from jaxgames.errors import GameError
-from jaxgames.io.arrays import read_npy, read_npz, table_of_array, table_of_arrays, write_npz
+from jaxgames.io.arrays import read_npy, read_npz, write_npz
 from jaxgames.io.disk import PathLike, atomic_write, naming, read_text, suffix_of
 from jaxgames.io.efg import parse_efg
 from jaxgames.io.efg_writing import format_efg
 from jaxgames.io.identity import numbers_of
+from jaxgames.io.matrix_arrays import table_of_array, table_of_arrays
 from jaxgames.io.matrix_csv import format_csv, parse_csv
 from jaxgames.io.nfg import format_nfg_outcomes, format_nfg_payoffs, parse_nfg
 from jaxgames.io.payoff_table import PayoffTable

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxgames.compiling.numbers import is_visible
 from jaxgames.computing.game import Game
 from jaxgames.errors import GameError
 from jaxgames.locking.game import without_locks
+from jaxgames.tracing import is_visible
 
 VERSION = 1
 

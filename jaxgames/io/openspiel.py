@@ -1,7 +1,6 @@
 """Reads OpenSpiel's games. OpenSpiel is optional, and is imported only when one is asked for."""
 
 import contextlib
-import dataclasses
 import functools
 import importlib
 import re
@@ -120,12 +119,10 @@ def _describe(spiel_game: Any, naming: Naming, game_name: str, max_nodes: int) -
                     f"{list(first[0])} where it first occurs, but {node.moves}"
                 )
             builder.decision(node.player, name, first[1])
-    description = builder.finish()
     has_tensors = spiel_game.get_type().provides_information_state_tensor
     fits_names = has_tensors and naming is information_state
     features = functools.partial(_features, spiel_game) if fits_names else None
-    tree = dataclasses.replace(description.tree, name=game_name, features=features)
-    return description._replace(tree=tree)
+    return builder.finish().named(game_name, features)
 
 
 def _labels(node: Node) -> Labels:

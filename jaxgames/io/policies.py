@@ -6,8 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgames.compiling.numbers import is_visible
-from jaxgames.compiling.policy_checks import checked_policy
+from jaxgames.compiling.policy_checks import checked_policy, rescaled
 from jaxgames.computing.game import Game
 from jaxgames.computing.policies import Policy
 from jaxgames.errors import GameError
@@ -16,8 +15,9 @@ from jaxgames.io.arrays import read_npz, write_npz
 from jaxgames.io.disk import PathLike, atomic_write, check_writable, naming, read_text, suffix_of
 from jaxgames.io.identity import check_format, check_game, make_header
 from jaxgames.io.numbers import format_numbers
-from jaxgames.locking.table import lock, rescaled
+from jaxgames.locking.table import lock
 from jaxgames.tables import policy_from_table
+from jaxgames.tracing import is_visible
 
 POLICY_SUFFIXES = (".json", ".csv", ".npz")
 
@@ -87,8 +87,8 @@ def read_lock(
     with naming(path):
         table = _read_entries(game, path)
         if players is not None:
-            for player in (player for player in players if player not in table):
-                raise GameError(f"there is no entry for player {player!r}")
+            if absent := [player for player in players if player not in table]:
+                raise GameError(f"there is no entry for player {absent[0]!r}")
             table = {player: table[player] for player in players}
         # Locking here puts the name of the file into any error.
         if not any(rows.any() for rows in lock(game, table).locked):

@@ -16,6 +16,7 @@ from jaxtyping import Bool, Int
 from jaxgames.compiling.ragged import RaggedSum, ragged_sum
 from jaxgames.compiling.structure import Structure
 from jaxgames.compiling.treeplex import Treeplex
+from jaxgames.describing.ancestry import chain_ends
 
 
 class SlotMap(NamedTuple):
@@ -73,6 +74,4 @@ def _last_free(treeplex: Treeplex, locked: Bool[np.ndarray, " I"]) -> Int[np.nda
     owner = np.repeat(np.arange(len(locked)), treeplex.num_actions)
     link = np.arange(treeplex.num_sequences, dtype=np.int32)
     link[1:] = np.where(locked[owner], treeplex.parent[owner], link[1:])
-    while not np.array_equal(further := link[link], link):
-        link = further
-    return link
+    return chain_ends(link)

@@ -7,13 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxgames.compiling.numbers import check_distributions, finite_array, is_traced
-from jaxgames.compiling.policy_checks import TOLERANCE
+from jaxgames.compiling.numbers import check_distributions, finite_array
+from jaxgames.compiling.policy_checks import TOLERANCE, rescaled
 from jaxgames.computing.game import Game
 from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError, unknown_name
 from jaxgames.locking.game import LockedGame, without_locks
 from jaxgames.locking.structure import locked_structure
+from jaxgames.tracing import is_traced
 
 UNIFORM = "uniform"
 
@@ -142,8 +143,8 @@ def _probabilities(play: Any, labels: Labels, place: str) -> list[Any]:
         play = dict.fromkeys(labels, 1 / len(labels)) if is_uniform else {play: 1.0}
     if isinstance(play, Mapping):
         by_label = {str(action): probability for action, probability in play.items()}
-        for action in by_label.keys() - set(labels):
-            raise unknown_name(f"action at {place}:", action, labels)
+        if unknown := by_label.keys() - set(labels):
+            raise unknown_name(f"action at {place}:", min(unknown), labels)
         play = [by_label.get(label, 0.0) for label in labels]
     try:
         probabilities = [p if is_traced(p) else float(p) for p in play]
@@ -152,11 +153,3 @@ def _probabilities(play: Any, labels: Labels, place: str) -> list[Any]:
     if len(probabilities) != len(labels):
         raise GameError(f"{place} has the actions {list(labels)}, but the play is {play!r}")
     return probabilities
-
-
-def rescaled(rows: Float[np.ndarray, "... A"], dtype: np.dtype) -> Float[np.ndarray, "... A"]:
-    """Makes rows that were typed with few digits sum to 1, and leaves exact ones as they are."""
-    rows = np.maximum(rows, 0)
-    sums = rows.sum(-1, keepdims=True)
-    is_off = (sums > 0) & (abs(sums - 1) > 4 * rows.shape[-1] * np.finfo(dtype).eps)
-    return rows / np.where(is_off, sums, 1)

@@ -4,7 +4,6 @@ from jaxgames.poker.cards import parse_cards, rivers
 from jaxgames.poker.evaluator import hand_strength
 from jaxgames.poker.grid import plot_hand_grid
 from jaxgames.poker.holdem import limit_holdem
-from jaxgames.poker.leduc import factored_leduc as factored_leduc
 from jaxgames.poker.matches import head_to_head
 from jaxgames.poker.ranges import parse_range
 from jaxgames.poker.river import river_poker

@@ -67,6 +67,4 @@ def expand_river(
     joint /= joint.sum()
     deals = {(a, b): joint[a, b] for a, b in np.argwhere(joint).tolist()}
     rules = _RiverRules(betting, deck.hand_names(), deals, strength.tolist(), stakes.tolist())
-    description = walk(rules)
-    tree = dataclasses.replace(description.tree, name=name)
-    return compile_description(description._replace(tree=tree))
+    return compile_description(walk(rules).named(name))

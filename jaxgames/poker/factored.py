@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxgames.compiling.numbers import finite_array, first_true, is_visible, replacement
+from jaxgames.compiling.numbers import finite_array, first_true, replacement
 from jaxgames.computing.game import Game
 from jaxgames.errors import GameError
 from jaxgames.poker.betting import BettingTree
@@ -17,6 +17,7 @@ from jaxgames.poker.environment import FactoredEnvironment
 from jaxgames.poker.payoff_operator import FactoredOperator
 from jaxgames.poker.selection import select_rows
 from jaxgames.poker.structure import Deck, FactoredStructure, factored_structure
+from jaxgames.tracing import is_visible
 
 
 @jax.tree_util.register_dataclass

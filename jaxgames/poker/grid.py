@@ -8,12 +8,13 @@ from jaxtyping import Float
 from jaxgames.computing.game import Game
 from jaxgames.computing.policies import Policy
 from jaxgames.describing.tree import Labels
+from jaxgames.plotting.figures import AS_TEXT, figure_of, new_figure
 from jaxgames.poker.cards import HANDS, RANKS
 from jaxgames.poker.summary import RiverDecision, board_of, river_decision
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure, SubFigure
+    from matplotlib.figure import Figure
 
 _SIZE = len(RANKS)
 _PASSIVE_COLOURS = {"fold": "#8ab8e0", "check": "#a5d9ae", "call": "#a5d9ae"}
@@ -21,7 +22,7 @@ _PASSIVE_COLOURS = {"fold": "#8ab8e0", "check": "#a5d9ae", "call": "#a5d9ae"}
 
 def plot_hand_grid(
     game: Game, policy: Policy, node: str = "", *, ax: "Axes | None" = None
-) -> "Figure | SubFigure":
+) -> "Figure":
     """Draws the mover's play at a node of a river, with suited classes above the diagonal.
 
     A cell is filled to the height of its hands' mean weight in the mover's range at that node, and
@@ -36,12 +37,9 @@ def plot_hand_grid(
     Returns:
         The figure, which has ``savefig``.
     """
-    from matplotlib.figure import Figure
-
     decision = river_decision(game, policy, node)
     filled, shares = class_grid(decision)
-    if ax is None:
-        ax = Figure(figsize=(7.5, 8), layout="constrained").add_subplot()
+    ax = ax or new_figure(7.5, 8).add_subplot()
     row, column = np.indices(filled.shape).reshape(2, -1)
     starts = (shares.cumsum(axis=-1) - shares).reshape(len(row), -1).T
     for label, colour, start, share in zip(
@@ -61,9 +59,9 @@ def plot_hand_grid(
     ax.vlines(edges, 0, _SIZE, "0.35", linewidth=0.6)
     ax.set(xlim=(0, _SIZE), ylim=(_SIZE, 0), xticks=[], yticks=[], aspect="equal")
     place = f"after {' '.join(node.split())}" if node.strip() else "at the root"
-    ax.set_title(f"{board_of(decision.river)}: player {decision.player} {place}", parse_math=False)
+    ax.set_title(f"{board_of(decision.river)}: player {decision.player} {place}", **AS_TEXT)
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=5, frameon=False)
-    return ax.figure
+    return figure_of(ax)
 
 
 def class_grid(

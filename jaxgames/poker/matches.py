@@ -14,11 +14,9 @@ from jaxgames.games.arguments import whole_number
 from jaxgames.poker.holdem import CALL, RAISE, LimitHoldem
 from jaxgames.simulating.environment import Observation
 from jaxgames.simulating.episodes import play
+from jaxgames.simulating.intervals import FEWEST_SAMPLES, margin_of
 
 _DEALS_AT_ONCE = 1024
-# The interval rests on the central limit theorem, which needs a fair sample.
-_FEWEST_DEALS = 100
-_Z_95 = 1.959964
 
 
 class Match(NamedTuple):
@@ -51,7 +49,7 @@ class _Baseline:
         return chosen / chosen.sum(axis=-1, keepdims=True)
 
 
-_BASELINES = {
+BASELINES = {
     "always_call": _Baseline(np.arange(3) == CALL),
     "always_raise": _Baseline(np.arange(3) == RAISE),
     "uniform": _Baseline(np.ones(3, bool)),
@@ -83,21 +81,21 @@ def head_to_head(
             f"head_to_head plays limit_holdem, not a {type(environment).__name__}; "
             "expected_values is exact on a compiled game"
         )
-    deals = whole_number("head_to_head", "deals", deals, _FEWEST_DEALS)
+    deals = whole_number("head_to_head", "deals", deals, FEWEST_SAMPLES)
     players = _resolve(policy), _resolve(opponent)
     keys = jax.random.split(key, math.ceil(deals / _DEALS_AT_ONCE))
     blocks = [_play_duplicate(environment, players, key) for key in keys]
     won = 1000 * np.concatenate(blocks, dtype=np.float64)[:deals]
     if np.isnan(won).any():
         raise GameError("head_to_head: a policy gave probabilities that are not finite")
-    return Match(float(won.mean()), float(_Z_95 * won.std(ddof=1) / math.sqrt(deals)), deals)
+    return Match(float(won.mean()), float(margin_of(won)), deals)
 
 
 def _resolve(policy: Any) -> Any:
     if isinstance(policy, str):
-        if policy not in _BASELINES:
-            raise unknown_name("baseline", policy, _BASELINES)
-        return _BASELINES[policy]
+        if policy not in BASELINES:
+            raise unknown_name("baseline", policy, BASELINES)
+        return BASELINES[policy]
     if not hasattr(policy, "apply"):
         raise GameError(
             f"a policy needs apply(features, legal); a {type(policy).__name__} has none"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxgames.compiling.treeplex import first_sequences
+from jaxgames.compiling.treeplex import first_sequences, flow_entries
 from jaxgames.computing.game import Game
 
 Columns = Float[np.ndarray, "S *K"]
@@ -79,11 +79,9 @@ class PlanSpace:
         """The sparse matrix that takes exactly the plans to ``(1, 0, ..., 0)``."""
         import scipy.sparse
 
-        infosets = len(self.parent)
-        rows = np.concatenate([1 + self.owner, 1 + np.arange(infosets)])
-        columns = np.concatenate([np.arange(self.size), self.parent])
-        signs = np.repeat([1.0, -1.0], [self.size, infosets])
-        return scipy.sparse.csr_array((signs, (rows, columns)), shape=(1 + infosets, self.size))
+        signs, rows, columns = flow_entries(self.parent, self.num_actions)
+        shape = 1 + len(self.parent), self.size
+        return scipy.sparse.csr_array((signs.astype(float), (rows, columns)), shape=shape)
 
     def normalize(self, weights: Columns) -> Columns:
         """The policy in proportion to the positive weights, and uniform where there are none."""

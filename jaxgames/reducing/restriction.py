@@ -12,6 +12,7 @@ from jaxgames.compiling.structure import tree_structure
 from jaxgames.computing.game import Game
 from jaxgames.computing.policies import Policy
 from jaxgames.computing.tree_game import TreeGame
+from jaxgames.describing.ancestry import along_paths
 from jaxgames.describing.tree import CHANCE, TERMINAL, Labels, Tree
 from jaxgames.locking.game import LockedGame
 from jaxgames.locking.structure import locked_structure
@@ -76,11 +77,8 @@ def _restricted_tree(game: TreeGame, kept: Masks, name: str) -> TreeGame:
         moved = 1 + np.flatnonzero(tree.player[tree.parent[1:]] == player)
         cell = tree.row[tree.parent[moved]], tree.action[moved]
         cut[moved], action[moved] = ~mask[cell], np.cumsum(mask, axis=1)[cell] - 1
-    above = np.maximum(tree.parent, 0)
-    while above.any():
-        cut, above = cut | cut[above], above[above]
 
-    nodes = np.flatnonzero(~cut)
+    nodes = np.flatnonzero(~along_paths(tree.parent, cut, np.logical_or))
     mover, row, origins = tree.player[nodes], tree.row[nodes], {}
     for who in (*range(tree.num_players), CHANCE, TERMINAL):
         # Cutting a branch can change the order in which infosets are first visited.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxgames.describing.ancestry import along_paths, chain_ends
 from jaxgames.describing.content import HashedByContent
 from jaxgames.describing.tree import CHANCE, TERMINAL, Tree
 
@@ -77,7 +78,7 @@ class NodeTables(HashedByContent):
         nodes = np.arange(len(order))
         last_child = nodes.copy()
         np.maximum.at(last_child, tree.parent[1:], nodes[1:])
-        last_below = _follow(last_child)
+        last_below = chain_ends(last_child)
         columns = []
         for player in range(tree.num_players):
             own = np.where(tree.player == player, nodes, len(nodes))
@@ -102,7 +103,7 @@ def node_tables(tree: Tree, name: str) -> NodeTables:
 
     steps_above, draws_above = _count_above(tree, decides), _count_above(tree, draws)
     above = np.maximum(tree.parent, 0)
-    run_start = _follow(np.where(draws[above], above, np.arange(len(order))))
+    run_start = chain_ends(np.where(draws[above], above, np.arange(len(order))))
     run = draws_above - draws_above[run_start]
 
     def longest_run(among: Bool[np.ndarray, " N"]) -> ChanceRun:
@@ -131,17 +132,7 @@ def _sibling_order(tree: Tree) -> Int[np.ndarray, " N"]:
     return np.argsort(tree.parent, kind="stable")
 
 
-def _follow(link: Int[np.ndarray, " N"]) -> Int[np.ndarray, " N"]:
-    """Where each chain of links ends, by doubling."""
-    while not np.array_equal(further := link[link], link):
-        link = further
-    return link
-
-
 def _count_above(tree: Tree, marked: Bool[np.ndarray, " N"]) -> Int[np.ndarray, " N"]:
-    """How many marked ancestors each node has, by doubling."""
-    link = np.maximum(tree.parent, 0)
-    count = (marked[link] & (tree.parent >= 0)).astype(np.int32)
-    while link.any():
-        count, link = count + count[link], link[link]
-    return count
+    """How many marked ancestors each node has."""
+    follows_one = marked[tree.parent] & (tree.parent >= 0)
+    return along_paths(tree.parent, follows_one.astype(np.int32), np.add)

@@ -12,8 +12,9 @@ import jaxgames as jg
 from jaxgames.plotting.figures import check_figure_path, save_figure
 from solvers import Solver
 from solvers.cli import inputs, reports
-from solvers.cli.printing import columns, game_line, note, print_json, span, spread
+from solvers.cli.printing import columns, game_line, note, print_json, spread
 from solvers.cli.solving import RunFailed, run_solver
+from solvers.result import outcome, span
 from solvers.running import TimedResult
 
 
@@ -69,6 +70,6 @@ def _print_table(game: jg.Game, results: dict[str, TimedResult], target: float |
         gaps = np.asarray(result.nash_conv)
         gap = spread(gaps) if np.isfinite(gaps).any() else ""
         seconds = f"{result.seconds[-1]:.3g}"
-        rows.append((name, span(result.iterations), seconds, reports.outcome(result), gap))
+        rows.append((name, span(result.iterations), seconds, outcome(result), gap))
     caveats = (text for own in results.values() for text in reports.caveats(game, own, target))
     print(columns([[game_line(game)]]), columns(rows), *dict.fromkeys(caveats), sep="\n")

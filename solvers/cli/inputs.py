@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 import jaxgames as jg
 import solvers
@@ -93,12 +94,8 @@ def _random_batch(game: jg.Game, size: int, seed: int) -> jg.Game:
 
 def is_constant_sum(game: jg.Game) -> bool:
     """Whether the game is, or every game of the batch."""
-    return bool(_all_constant_sum(game))
-
-
-@jax.jit
-def _all_constant_sum(game: jg.Game) -> jax.Array:
-    return game.is_constant_sum().all()
+    # NumPy answers sooner than JAX compiles.
+    return bool(np.all(np.asarray(jax.device_get(game).is_constant_sum())))
 
 
 @functools.partial(jax.jit, static_argnames=("size", "zero_sum"))

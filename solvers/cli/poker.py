@@ -5,13 +5,12 @@ from typing import Any
 import jax
 
 import jaxgames as jg
-
-BASELINES = ("always_call", "always_raise", "uniform")
+from jaxgames.locking.game import without_locks
 
 
 def is_river(game: Any) -> bool:
     """Whether this is one river in factored form, which may be locked."""
-    if not isinstance(game, jg.Game) or getattr(game, "base", game).form != "factored":
+    if not isinstance(game, jg.Game) or without_locks(game).form != "factored":
         return False
     from jaxgames.poker.summary import as_river
 
@@ -20,11 +19,12 @@ def is_river(game: Any) -> bool:
 
 def check_node(game: Any, node: str) -> None:
     """Refuses a line of betting after which nobody moves."""
-    if not is_river(game):
-        raise jg.GameError("--node chooses a node of one river_poker game in factored form")
     from jaxgames.poker.selection import find_decision
+    from jaxgames.poker.summary import as_river
 
-    find_decision(getattr(game, "base", game).structure.betting, node)
+    if (river := as_river(game)) is None:
+        raise jg.GameError("--node chooses a node of one river_poker game in factored form")
+    find_decision(river.structure.betting, node)
 
 
 def poker_report(game: Any, policy: Any, node: str, seed: int) -> tuple[list[str], dict[str, Any]]:
@@ -33,7 +33,7 @@ def poker_report(game: Any, policy: Any, node: str, seed: int) -> tuple[list[str
         return _river_report(game, policy, node)
     if game.name != "limit_holdem":
         return [], {}
-    from jaxgames.poker import head_to_head
+    from jaxgames.poker.matches import BASELINES, head_to_head
 
     key = jax.random.key(seed)
     matches = {name: head_to_head(game, policy, name, key=key) for name in BASELINES}

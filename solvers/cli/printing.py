@@ -55,12 +55,6 @@ def per_player(numbers: ArrayLike, spec: str = "+.6g") -> str:
     return f"mean {text}" if array.ndim > 1 else text
 
 
-def span(counts: ArrayLike) -> str:
-    """A count, or the least and greatest of a batch."""
-    least, most = np.min(np.asarray(counts)), np.max(np.asarray(counts))
-    return f"{least:,}" + (f" to {most:,}" if most > least else "")
-
-
 def _plain(value: Any) -> Any:
     array = np.asarray(value)
     return np.ma.masked_invalid(array).tolist()

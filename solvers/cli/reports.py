@@ -8,7 +8,8 @@ import numpy as np
 
 import jaxgames as jg
 from solvers import Status
-from solvers.cli.printing import columns, game_line, note, per_player, span, spread
+from solvers.cli.printing import columns, game_line, note, per_player, spread
+from solvers.result import outcome, span
 from solvers.running import TimedResult
 from solvers.scale import payoff_table
 
@@ -33,14 +34,6 @@ def summary(game: Any, solver: str, result: TimedResult, target: float | None) -
     if result.nash_conv is not None and result.values is not None:
         rows += [("NashConv", spread(result.nash_conv)), ("values", per_player(result.values))]
     return "\n".join([columns(rows), *caveats(game, result, target)])
-
-
-def outcome(result: TimedResult) -> str:
-    """The status; of a batch, how many games have each."""
-    codes, counts = np.unique(np.asarray(result.status), return_counts=True)
-    if not result.status.ndim:
-        return str(Status(codes[0]))
-    return ", ".join(f"{n:,} {Status(code)}" for code, n in zip(codes, counts, strict=True))
 
 
 def caveats(game: Any, result: TimedResult, target: float | None) -> list[str]:

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 import jaxgames as jg
-from jaxgames.compiling.numbers import is_visible
 from jaxgames.compiling.policy_checks import checked_policy
 from jaxgames.reducing.plan_space import PlanSpace
 from jaxgames.reducing.restriction import restricted_game
+from jaxgames.tracing import is_visible
 from solvers.exact.challenge import Plan, find_dominator
 from solvers.exact.reduction import Reduction, Removal
 from solvers.exact.remainder import Remainder

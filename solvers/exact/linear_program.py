@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 import jaxgames as jg
-from jaxgames.compiling.numbers import first_true, is_visible
+from jaxgames.compiling.numbers import first_true
 from jaxgames.reducing.plan_space import PlanSpace
+from jaxgames.tracing import is_visible
 from solvers.exact.highs import maximize, sizes_of, units
 from solvers.exact.payoff_matrix import payoff_matrices
 from solvers.result import Result, Status, Trace
@@ -79,7 +80,7 @@ def _check(game: jg.Game) -> None:
         )
     if game.num_players != 2:
         raise jg.GameError(f"the linear program needs two players, not {game.num_players}")
-    if not (constant := np.asarray(_is_constant_sum(game))).all():
+    if not (constant := np.asarray(jax.device_get(game).is_constant_sum())).all():
         index = first_true(~constant)
         sums = np.asarray(game.payoffs, float)[index].sum(0)
         which = f"game {list(index)} of the batch" if index else "this game"
@@ -129,8 +130,3 @@ def _solve(matrix: Any, rows: PlanSpace, columns: PlanSpace, method: str) -> tup
     bounds = np.repeat([[0, np.inf], [-np.inf, np.inf]], [rows.size, F.shape[0]], axis=0)
     found = maximize(objective, sparse.hstack([-matrix.T, F.T]), rows, bounds, method)
     return (found.x[: rows.size], -found.ineqlin.marginals) if found.success else None, found.nit
-
-
-@jax.jit
-def _is_constant_sum(game: jg.Game) -> Array:
-    return game.is_constant_sum()

@@ -9,7 +9,7 @@ _MEMBERS: dict[str, tuple[str, str | None]] = {
     "QLearning": ("q_learning", "q_learning"),
     "FSP": ("fsp", "fsp"),
     "NFSP": ("nfsp", "nfsp"),
-    "DQN": ("responses", "dqn"),
+    "DQN": ("dqn", "dqn"),
     "DeepPSRO": ("deep_psro", "deep_psro"),
     "LOLA": ("lola", "lola"),
     "learned_best_response": ("lower_bound", None),

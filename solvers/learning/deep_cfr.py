@@ -43,6 +43,7 @@ class DeepCFR(ReservoirLearner):
             "average_updates": 6,
             "average_learning_rate": LinearSchedule(0.02, 0.001, 400),
             "snapshots": 1000,
+            "focus": 0.0,
         },
         "kuhn_poker": {
             "iterations": 600,
@@ -86,7 +87,8 @@ class SDCFR(DeepCFR):
 
     It keeps the advantage network of each iteration t, and returns the average of their policies,
     weighted by t and by own reach. On a compiled game that is an exact table. On any other
-    environment it is a mixture, whose ``draw(key)`` gives a player's policy for one episode.
+    environment it is a mixture, whose ``draw(key)`` gives a player's policy for one episode;
+    its ``apply`` is Deep CFR's average network.
     """
 
     average: str = static("history")

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 import jaxgames as jg
-from solvers.learning.responses import DQN
+from solvers.learning.dqn import DQN
 from solvers.learning.settings import Presets, preset_for
 from solvers.population.psro import PSRO, PopulationState
 from solvers.result import Status

@@ -1,82 +1,113 @@
-"""Deep Q-learning, the part that NFSP and DQN share."""
+"""DQN: learns a response to a policy, on its own or as the oracle of PSRO."""
 
-import functools
-from typing import NamedTuple
+import dataclasses
+from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.choices import best_value, boltzmann, of_action, uniform
-from solvers.learning.experience import Actor, blank_transition, transitions
-from solvers.learning.memory import CircularMemory
-from solvers.learning.networks import Network
-from solvers.learning.neural import Model, NeuralLearner
-from solvers.learning.settings import count, rate
+from jaxgames.simulating.checks import checked_table
+from solvers.learning.choices import greedy
+from solvers.learning.experience import actor_for, in_turn, play_responses
+from solvers.learning.learner import LearnerState, Playable
+from solvers.learning.networks import NetworkPolicy
+from solvers.learning.q_network import ActionValues, DeepQLearner
+from solvers.learning.settings import Presets, count
+from solvers.schedules import PowerSchedule
 
 
-class ActionValues(NamedTuple):
-    """A Q-network and the transitions that it replays."""
+class DQN(DeepQLearner):
+    """Deep Q-learning (Mnih et al. 2015), in self-play or against a fixed policy.
 
-    model: Model
-    memory: CircularMemory
-
-
-class DeepQLearner(NeuralLearner):
-    """A learner with a DQN (Mnih et al. 2015). The target network is renewed at each iteration.
+    The network descends (Q(u, a) − r − max Q(u′, ·))² on replayed transitions, and its greedy
+    policy is returned. Against a fixed policy that approaches a best response of every player. In
+    self-play it does not approach an equilibrium.
 
     Attributes:
-        episodes: How many are played in an iteration.
-        memory: How many of the latest transitions are kept.
-        updates: Gradient steps in an iteration.
-        batch_size: Samples in a gradient step.
-        learning_rate: That of the Q-network.
-        temperature: That of a response, in units of the typical payoff. With 0 it is greedy.
-        exploration: How often a response plays uniformly.
+        against: The policy that the other players follow while one responds: a table per player,
+            or a pytree with ``apply(features, legal)``. With None all players learn together.
+        oracle_iterations: How many iterations a response takes when this is the oracle of PSRO.
     """
 
-    episodes: int = count()
-    memory: int = count()
-    updates: int = count()
-    batch_size: int = count()
-    learning_rate: float = rate()
-    temperature: float = rate()
-    exploration: float = rate(at_most=1)
+    against: Any = None
+    oracle_iterations: int = count()
 
-    def new_values(self, environment: jg.Environment, key: PRNGKeyArray) -> ActionValues:
-        memory = CircularMemory.empty(blank_transition(environment), self.memory)
-        return ActionValues(self.new_model(environment, key), memory)
+    presets: ClassVar[Presets] = {
+        "default": {
+            "iterations": 1000,
+            "oracle_iterations": 60,
+            "width": 64,
+            "depth": 2,
+            "optimizer": optax.contrib.muon,
+            "episodes": 2048,
+            "memory": 16_384,
+            "updates": 1,
+            "batch_size": 8192,
+            "learning_rate": PowerSchedule(0.05, 0.7),
+            "temperature": 0.0,
+            "exploration": 0.5,
+        },
+        "kuhn_poker": {"width": 32, "depth": 1},
+        "leduc_poker": {"oracle_iterations": 150},
+        "liars_dice": {"oracle_iterations": 40, "episodes": 512, "batch_size": 1024},
+        "limit_holdem": {
+            "iterations": 1500,
+            "episodes": 256,
+            "memory": 100_000,
+            "updates": 3,
+            "batch_size": 512,
+            "learning_rate": PowerSchedule(0.03),
+            "exploration": 0.15,
+        },
+    }
 
-    def response(
-        self, environment: jg.Environment, values: ActionValues, exploration: ArrayLike
-    ) -> Actor:
-        """The response for the episodes of one iteration, each of which may have its own ε."""
-        uses = self.episodes * environment.max_steps
-        rule = functools.partial(boltzmann, temperature=self.temperature)
-        intended = values.model.network.lookup(environment, uses, rule)
-        random = environment.lookup(lambda _, legal: uniform(legal), uses)
-        epsilon = jnp.asarray(exploration)[..., None]
-        return lambda seen: (1 - epsilon) * intended(seen) + epsilon * random(seen)
+    def check(self, game: Playable) -> None:
+        if self.against is not None and not hasattr(self.against, "apply"):
+            checked_table(game, self.against)
 
-    def learn_values(
+    def init(
+        self, game: Playable, key: PRNGKeyArray | None = None, *, policy: Any = None
+    ) -> LearnerState:
+        return super().init(game, key=key, policy=policy)
+
+    def start(self, environment: jg.Environment, key: PRNGKeyArray) -> ActionValues:
+        return self.new_values(environment, key)
+
+    def learn(
         self,
         environment: jg.Environment,
         values: ActionValues,
-        episodes: jg.Episodes,
-        steps: Array,
+        t: Float[Array, ""],
         key: PRNGKeyArray,
     ) -> ActionValues:
-        """Remembers the marked ``steps`` of the episodes, and replays the memory."""
-        memory = values.memory.add(transitions(environment, episodes), steps)
-        target_network = values.model.network
-        future = target_network.lookup(environment, self.updates * self.batch_size, best_value)
+        play_key, replay_key = jax.random.split(key)
+        response = others = self.response(environment, values, self.exploration)
+        responds = jnp.ones((self.episodes, environment.num_players), bool)
+        if self.against is not None:
+            others = actor_for(environment, self.against, self.episodes * environment.max_steps)
+            responds = in_turn(environment, self.episodes, t)
+        episodes, responded = play_responses(environment, response, others, responds, play_key)
+        return self.learn_values(environment, values, episodes, responded, replay_key)
 
-        def loss(network: Network, key: PRNGKeyArray) -> Float[Array, ""]:
-            batch = memory.sample(key, self.batch_size)
-            q = network.lookup(environment, self.batch_size)(batch.observation)
-            return jnp.mean((of_action(q, batch.action) - batch.target(future)) ** 2)
+    def conclude(self, environment: jg.Environment, values: ActionValues) -> NetworkPolicy:
+        return NetworkPolicy(values.model.network, greedy)
 
-        model = self.fit(
-            values.model, loss, key, updates=self.updates, learning_rate=self.learning_rate
+    def respond(
+        self, game: jg.Game, state: LearnerState, policy: jg.Policy
+    ) -> tuple[jg.Policy, LearnerState]:
+        """Every player's response to ``policy``, and the state for the next call.
+
+        The network goes on from its last weights. The memory and the schedules start again.
+        """
+        learner = dataclasses.replace(self.preset(game), against=policy)
+        values = state.knowledge._replace(memory=state.knowledge.memory.cleared())
+        state = jax.lax.fori_loop(
+            0,
+            learner.oracle_iterations,
+            lambda _, state: learner.step(game, state),
+            state.restarted(values),
         )
-        return ActionValues(model, memory)
+        return learner.policy(game, state), state

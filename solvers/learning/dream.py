@@ -39,6 +39,7 @@ class DREAM(ReservoirLearner, CriticLearner):
             "average_updates": 8,
             "average_learning_rate": LinearSchedule(0.02, 0.001, 300),
             "snapshots": 1000,
+            "focus": 0.0,
             "critic_updates": 12,
             "critic_batch_size": 512,
             "critic_learning_rate": 0.01,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from solvers.learning.memory import ReservoirMemory
 from solvers.learning.networks import NetworkPolicy
@@ -45,11 +45,19 @@ class NetworkMixture:
     """A mixed strategy: each player draws a network, and follows it for a whole episode.
 
     Its probabilities at an infoset depend on how each network would have played before, which
-    features alone do not tell. So it has ``draw`` where other policies have ``apply``.
+    features alone do not tell. So ``draw`` is exact, and ``apply`` asks a network that was fitted
+    to the mixture's play.
     """
 
     history: History
+    fitted: NetworkPolicy
     rule: Callable[[Array, Array], Array] = dataclasses.field(metadata={"static": True})
+
+    def apply(
+        self, features: Float[Array, "*B F"], legal: Bool[Array, "*B A"]
+    ) -> Float[Array, "*B A"]:
+        """The probability of each action, up to the error of the fit."""
+        return self.fitted.apply(features, legal)
 
     def draw(self, key: PRNGKeyArray) -> NetworkPolicy:
         """The policy of one player for one episode."""

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from jaxgames.simulating import IteratedGame, checked_table
+from jaxgames.simulating.checks import checked_table
+from jaxgames.simulating.repetition import IteratedGame
 from solvers.checks import check_range
 from solvers.learning.choices import softmax
 from solvers.protocol import Solver

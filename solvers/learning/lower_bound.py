@@ -10,16 +10,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
+from jaxgames.simulating.intervals import FEWEST_SAMPLES, margin_of
 from solvers.checks import check_count
 from solvers.driver import solve, typed_key
+from solvers.learning.dqn import DQN
 from solvers.learning.experience import actor_for, play_responses
 from solvers.learning.learner import Playable
-from solvers.learning.responses import DQN
 
 EPISODES_AT_ONCE = 2048
-# The margin rests on the central limit theorem, which needs a fair sample.
-FEWEST_EPISODES = 100
-Z_95 = 1.959964
 
 
 class LearnedResponse(NamedTuple):
@@ -69,7 +67,7 @@ def learned_best_response(
         raise ValueError("learned_best_response needs a policy to respond to, not None")
     if not isinstance(learner, DQN | None):
         raise TypeError(f"learner must be a DQN, not {learner!r}")
-    episodes = check_count("episodes", episodes, FEWEST_EPISODES)
+    episodes = check_count("episodes", episodes, FEWEST_SAMPLES)
     if (root := typed_key(key)) is None:
         raise ValueError("learned_best_response plays at random, so it needs a key")
     train_key, test_key = jax.random.split(root)
@@ -80,7 +78,7 @@ def learned_best_response(
         margin = jnp.zeros((), gains.dtype)
     else:
         samples = _sampled_gains(game, policy, result.policy, test_key, episodes)
-        gains, margin = samples.mean(0), Z_95 * samples.sum(1).std(ddof=1) / math.sqrt(episodes)
+        gains, margin = samples.mean(0), margin_of(samples.sum(1))
     return LearnedResponse(result.policy, gains, gains.sum(), margin, result.status)
 
 

@@ -9,11 +9,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 import jaxgames as jg
 from solvers.learning.choices import log_softmax, softmax
-from solvers.learning.dqn import ActionValues, DeepQLearner
 from solvers.learning.experience import blank_observation, in_turn, play_responses
 from solvers.learning.memory import ReservoirMemory
 from solvers.learning.networks import Network, NetworkPolicy
 from solvers.learning.neural import Model
+from solvers.learning.q_network import ActionValues, DeepQLearner
 from solvers.learning.settings import Presets, count, rate
 from solvers.schedules import LinearSchedule, PowerSchedule
 

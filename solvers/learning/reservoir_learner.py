@@ -15,7 +15,7 @@ from solvers.learning.learner import LearnerState, Playable, tabular
 from solvers.learning.memory import ReservoirMemory
 from solvers.learning.networks import NetworkPolicy
 from solvers.learning.regression import Example, blank_example
-from solvers.learning.settings import count
+from solvers.learning.settings import count, rate
 from solvers.learning.traversal import Rows, Traversal, traverser_at
 from solvers.pytree import static
 
@@ -25,14 +25,16 @@ class ReservoirKnowledge(NamedTuple):
 
     Attributes:
         advantages: The network that plays.
-        average: The average policy, in either form.
+        average: The network of the average policy, unless ``plans`` makes it needless.
+        history: The past advantage networks, if they are kept.
         critic: What the sampling keeps, if anything.
         plans: On a compiled game, the weighted sum of the plans of a history's networks. Summing
             as they arrive spares each measurement a pass over all of them.
     """
 
     advantages: Regression
-    average: Regression | History
+    average: Regression | None
+    history: History | None = None
     critic: Any = None
     plans: Float[Array, "I A"] | None = None
 
@@ -44,12 +46,16 @@ class ReservoirLearner(AdvantageLearner):
         warm_start: Whether the advantage network goes on from its last weights. If not, each
             iteration fits a new one, which takes many more ``updates``.
         average: "network" fits one to the past policies; "history" keeps the past networks.
+            Only a compiled game can average those exactly, so elsewhere it does both.
         snapshots: How many networks a history holds. Beyond that it is a random sample of them.
+        focus: Weights each example by this power of the traverser's reach under uniform play. At
+            0, as in the papers, the many late decisions of a wide game drown the few early ones.
     """
 
     warm_start: bool = static(True)
     average: str = static("network")
     snapshots: int = count()
+    focus: float = rate(at_most=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,7 +78,7 @@ class ReservoirLearner(AdvantageLearner):
         if self.average == "network":
             return ReservoirKnowledge(advantages, advantages)
         history = History.empty(advantages.model.network, self.snapshots)
-        return ReservoirKnowledge(advantages, history)
+        return ReservoirKnowledge(advantages, advantages, history)
 
     def learn(
         self,
@@ -81,31 +87,34 @@ class ReservoirLearner(AdvantageLearner):
         t: Float[Array, ""],
         key: PRNGKeyArray,
     ) -> ReservoirKnowledge:
-        (model, regrets), average = knowledge.advantages, knowledge.average
-        keys = iter(jax.random.split(key, 6))
+        (model, regrets), average, history, *_ = knowledge
+        keys = iter(jax.random.split(key, 8))
         traverser = traverser_at(environment, t)
         tree, values, critic = self.sample(environment, knowledge, traverser, next(keys))
-        examples = Example(tree.observation, tree.advantages(values), t * tree.weight)
-        regrets = regrets.add(examples, tree.own, next(keys))
+        weight = t * tree.focused(self.focus, next(keys))
+        examples = Example(tree.observation, tree.advantages(values), weight)
+        regrets = regrets.add(examples, tree.own & (weight > 0), next(keys))
 
-        if isinstance(average, History):
-            average = average.add(model.network, t, next(keys))
-        else:
+        if history is not None:
+            history = history.add(model.network, t, next(keys))
+        if average is not None:
             played = examples._replace(target=tree.policy)
-            policies = average.examples.add(played, tree.others, next(keys))
+            policies = average.examples.add(played, tree.others & (weight > 0), next(keys))
             average = self.fit_average(environment, average.model, policies, next(keys))
 
         if not self.warm_start:
             model = self.new_model(environment, next(keys))._replace(loss=model.loss)
         advantages = self.fit_advantages(environment, model, regrets, next(keys))
-        return knowledge._replace(advantages=advantages, average=average, critic=critic)
+        return ReservoirKnowledge(advantages, average, history, critic, knowledge.plans)
 
     def conclude(self, environment: jg.Environment, knowledge: ReservoirKnowledge) -> Any:
-        if not isinstance(knowledge.average, History):
-            return NetworkPolicy(knowledge.average.model.network, softmax)
-        if knowledge.plans is None:
-            return NetworkMixture(knowledge.average, match_regrets)
-        return proportional(knowledge.plans, tabular(environment, self).legal_table)
+        if knowledge.average is None:
+            assert knowledge.plans is not None
+            return proportional(knowledge.plans, tabular(environment, self).legal_table)
+        fitted = NetworkPolicy(knowledge.average.model.network, softmax)
+        if knowledge.history is None:
+            return fitted
+        return NetworkMixture(knowledge.history, fitted, match_regrets)
 
     def init(
         self, game: Playable, *, key: PRNGKeyArray | None = None, policy: Any = None
@@ -114,7 +123,7 @@ class ReservoirLearner(AdvantageLearner):
         if self.average == "network" or not isinstance(game, jg.Game):
             return state
         plans = jnp.zeros(tabular(jg.environment(game), self).legal_table.shape, jnp.float32)
-        return state._replace(knowledge=state.knowledge._replace(plans=plans))
+        return state._replace(knowledge=state.knowledge._replace(average=None, plans=plans))
 
     def step(self, game: Playable, state: LearnerState) -> LearnerState:
         knowledge = state.knowledge

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from jaxgames.simulating import choose
+from jaxgames.simulating.episodes import choose
 from solvers.learning.choices import explore, of_action
 from solvers.learning.experience import Actor
 
@@ -30,6 +30,7 @@ class Traversal(NamedTuple):
         player: Its mover; negative in an empty slot.
         policy: The mover's policy, without exploration.
         weight: One over the probability that the sampling followed the traverser's actions here.
+        uniform_reach: The traverser's own probability of getting here by uniform play.
         boost: One over the probability of following an action, and 0 if it was not followed.
         child: The slot that an action leads to; None where each episode keeps its slot.
         payoffs: Those of a history that ends one step deeper, in units of ``payoff_scale``.
@@ -41,6 +42,7 @@ class Traversal(NamedTuple):
     player: Int[Array, "T W"]
     policy: Rows
     weight: Float[Array, "T W"]
+    uniform_reach: Float[Array, "T W"]
     boost: Rows
     child: Int[Array, "T W A"] | None
     payoffs: Float[Array, "P T W"]
@@ -72,6 +74,16 @@ class Traversal(NamedTuple):
     def advantages(self, values: Rows) -> Rows:
         """How much better each action is than the policy."""
         return values - (self.policy * values).sum(-1, keepdims=True)
+
+    def focused(self, focus: ArrayLike, key: PRNGKeyArray) -> Float[Array, "T W"]:
+        """Weights whose mean is ``weight * uniform_reach**focus``, and which are 0 or at least 1.
+
+        The factor does not depend on the policy, and in an infoset of the traverser it is the same
+        for all histories. So it changes how much each infoset counts, and not what it learns.
+        """
+        weight = self.weight * self.uniform_reach**focus
+        survives = jax.random.uniform(key, weight.shape, weight.dtype) < weight
+        return jnp.where(survives, jnp.maximum(weight, 1), 0)
 
     def back_up(
         self,
@@ -126,13 +138,16 @@ def sample_outcomes(
     played = jg.play(environment, behaviour, key, episodes)
     boost = 1 / of_action(played.probabilities, played.action)
     payoffs = _scaled(environment, played.returns).T[:, None]
+    own = played.player == traverser
+    choices = jax.vmap(jax.vmap(environment.legal))(played.observation).sum(-1, dtype=boost.dtype)
     return Traversal(
         traverser,
         played.state,
         played.observation,
         played.player,
         jax.vmap(policy)(played.observation),
-        _product_before(jnp.where(played.player == traverser, boost, 1)),
+        _product_before(jnp.where(own, boost, 1)),
+        _product_before(jnp.where(own, 1 / choices, 1)),
         jax.nn.one_hot(played.action, environment.num_actions, dtype=boost.dtype)
         * boost[..., None],
         None,
@@ -156,8 +171,8 @@ def sample_externally(
     """
     slots, actions = traversals * breadth, environment.num_actions
 
-    def descend(frontier: tuple[Any, Array, Array], key: PRNGKeyArray) -> tuple[Any, Any]:
-        state, filled, weight = frontier
+    def descend(frontier: tuple[Any, Array, Array, Array], key: PRNGKeyArray) -> tuple[Any, Any]:
+        state, filled, weight, reach = frontier
         noise = jax.random.uniform(key, (slots + 1,), jnp.float32)
         player = jnp.where(filled, jax.vmap(environment.current_player)(state), -1)
         observation = jax.vmap(environment.observe)(state)
@@ -174,13 +189,15 @@ def sample_externally(
         parent, action = jnp.divmod(jnp.maximum(edge, 0), actions)
         following = jax.vmap(environment.step)(jax.tree.map(lambda x: x[parent], state), action)
         payoffs = _scaled(environment, jax.vmap(environment.rewards)(following))
-        level = state, observation, player, probabilities, weight, boost, child, payoffs
-        return (following, edge >= 0, weight[parent] / share), level
+        level = state, observation, player, probabilities, weight, reach, boost, child, payoffs
+        reach /= jnp.maximum(branches.sum(1, dtype=reach.dtype), 1)
+        return (following, edge >= 0, weight[parent] / share, reach[parent]), level
 
     chance_key, action_key = jax.random.split(key)
     roots = jax.vmap(environment.init)(jax.random.split(chance_key, traversals))
     roots = jax.tree.map(lambda leaf: jnp.concatenate([leaf] * breadth), roots)
-    start = roots, jnp.arange(slots) < traversals, jnp.ones(slots, jnp.float32)
+    ones = jnp.ones(slots, jnp.float32)
+    start = roots, jnp.arange(slots) < traversals, ones, ones
     keys = jax.random.split(action_key, environment.max_steps)
     *levels, payoffs = jax.lax.scan(descend, start, keys)[1]
     return Traversal._make([traverser, *levels, jnp.moveaxis(payoffs, -1, 0)])
@@ -188,9 +205,8 @@ def sample_externally(
 
 def _product_before(factors: Float[Array, "T ..."]) -> Float[Array, "T ..."]:
     """At each step, the product of the factors of the earlier steps."""
-    return jax.lax.scan(lambda so_far, x: (so_far * x, so_far), jnp.ones_like(factors[0]), factors)[
-        1
-    ]
+    first = jnp.ones_like(factors[0])
+    return jax.lax.scan(lambda so_far, factor: (so_far * factor, so_far), first, factors)[1]
 
 
 def _assign_slots(

@@ -10,13 +10,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxgames import sweeps
 from jaxgames.compiling.forest import Forest
+from jaxgames.computing.vectors import is_vectors
 from solvers.looping.iterating import iterate
 from solvers.looping.loop import Budget, Problem, Progress, begin, final_status, in_blocks, judged
 from solvers.result import Result, Status
-
-
-def is_vectors(node: Any) -> bool:
-    return isinstance(node, sweeps.Vectors)
 
 
 def run_forest(forest: Forest, solver: Any, target: Any, budget: Budget) -> Result:

@@ -3,14 +3,16 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.sweeps import Vectors
+from jaxgames.sweeps import Vector, Vectors
 from solvers.averaging import Average
 from solvers.checks import check_range
 from solvers.protocol import TabularSolver
+from solvers.regret.update import counterfactual_regret
+from solvers.regularized.regularizers import choose
 from solvers.scale import payoff_range
 
 
@@ -55,10 +57,8 @@ class ProjectedReplicator(TabularSolver):
         done, current, average, size = state
         plans, share = sweeps.plans_of(game, current), 1 / (done + 2).astype(game.dtype)
         for player, policy in enumerate(state.current):
-            values = sweeps.up(game, player, sweeps.across(game, player, plans), policy)
-            advantage = values - sweeps.infoset_sum(game, player, policy * values)
-            policy += size * policy * advantage
-            policy = sweeps.per_infoset(game, player, self._project, policy)
+            moved = policy + size * policy * counterfactual_regret(game, player, plans, policy)
+            policy = self._project(game, player, moved)
             current = current.updated(player, policy)
             average = average.toward(player, sweeps.down(game, player, policy), share)
         return ReplicatorState(done + 1, current, average, size)
@@ -66,13 +66,10 @@ class ProjectedReplicator(TabularSolver):
     def sequence_policy(self, game: jg.Game, state: ReplicatorState) -> Vectors:
         return state.average.policy(game)
 
-    def _project(
-        self, legal: Bool[Array, "actions infosets"], points: Float[Array, "actions infosets"]
-    ) -> Float[Array, "actions infosets"]:
-        count = legal.sum(0).astype(points.dtype)
-        floor = self.exploration / (count + 1)
-        # All move by one amount: the largest that leaves the top k their share, over every k.
-        excess = -jnp.sort(jnp.where(legal, floor - points, jnp.inf), axis=0).cumsum(0)
-        ranks = jnp.arange(1, len(points) + 1, dtype=points.dtype)[:, None]
-        shift = ((excess - (1 - count * floor)) / ranks).max(0)
-        return jnp.maximum(points - shift, floor)
+    def _project(self, game: jg.Game, player: int, point: Vector) -> Vector:
+        """What lies above the floor is a smaller simplex, so its projection is the usual one."""
+        legal = sweeps.per_infoset(game, player, lambda _, x: jnp.ones_like(x), point)
+        count = sweeps.infoset_sum(game, player, legal)
+        floor = legal * self.exploration / (count + 1)
+        room = 1 - count * floor
+        return floor + room * choose(game, player, point / room, "euclidean")

@@ -14,6 +14,7 @@ from solvers.checks import check_count, check_range
 from solvers.fictitious import responses
 from solvers.protocol import TabularSolver
 from solvers.pytree import static
+from solvers.regret.update import counterfactual_regret
 
 
 class XDOState(NamedTuple):
@@ -120,8 +121,7 @@ def _cfr_plus(game: jg.Game, state: XDOState) -> XDOState:
     regrets, current, average, age = state.regret, state.current, state.average, state.age + 1
     plans = sweeps.plans_of(game, current)
     for player, (policy, allowed) in enumerate(zip(state.current, state.allowed, strict=True)):
-        values = sweeps.up(game, player, sweeps.across(game, player, plans), policy)
-        latest = values - sweeps.infoset_sum(game, player, policy * values)
+        latest = counterfactual_regret(game, player, plans, policy)
         regret = jnp.maximum(regrets[player] + latest, 0) * allowed
         policy = _restricted_policy(game, player, regret, allowed)
         regrets, current = regrets.updated(player, regret), current.updated(player, policy)

@@ -90,7 +90,7 @@ class RegretMinimizer(TabularSolver):
 
         for player, policy in enumerate(state.current):
             seen = plans if self.alternating else state.plans  # type: ignore[attr-defined]
-            latest = _counterfactual_regret(game, player, seen, policy)
+            latest = counterfactual_regret(game, player, seen, policy)
             outlook = regret = _accumulate(rule, regrets[player], latest, done)
             if rule.prediction is not None:
                 outlook = _accumulate(rule, regret, latest * rule.prediction, done + 1)
@@ -98,7 +98,7 @@ class RegretMinimizer(TabularSolver):
 
             average = average.toward(player, plans[player], 1 / weight)
             if play is not None:
-                joint = _counterfactual_regret(game, player, state.plans, state.current[player])
+                joint = counterfactual_regret(game, player, state.plans, state.current[player])
                 play = play.toward(player, joint, 1 / weight)
             regrets, current = regrets.updated(player, regret), current.updated(player, policy)
             plans = plans.updated(player, sweeps.down(game, player, policy))
@@ -133,7 +133,8 @@ class RegretMinimizer(TabularSolver):
         return jnp.maximum(jnp.stack(best), 0)
 
 
-def _counterfactual_regret(game: jg.Game, player: int, plans: Vectors, policy: Vector) -> Vector:
+def counterfactual_regret(game: jg.Game, player: int, plans: Vectors, policy: Vector) -> Vector:
+    """How much more each action earns than ``policy``, in counterfactual value."""
     values = sweeps.up(game, player, sweeps.across(game, player, plans), policy)
     return values - sweeps.infoset_sum(game, player, policy * values)
 

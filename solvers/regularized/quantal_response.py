@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 import jaxgames as jg
-from jaxgames.compiling.numbers import is_visible
 from jaxgames.errors import unknown_name
+from jaxgames.tracing import is_visible
 from solvers.checks import check_count
 from solvers.regularized.equilibrium import QREResult, equilibria
 

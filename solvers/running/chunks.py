@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-import jaxgames as jg
 from jaxgames.computing.batching import over_batch
-from solvers.driver import solve
+from solvers.driver import batch_shape, solve
 from solvers.protocol import Solver
 from solvers.result import Result, Status
 from solvers.running.portable import state_from_arrays, state_to_arrays
@@ -122,10 +121,6 @@ def _has_stopped(result: Result) -> Bool[np.ndarray, "*batch"]:
     return ~np.isin(np.asarray(result.status), (Status.DONE, Status.TARGET_MISSED))
 
 
-def _batch_shape(game: Any) -> tuple[int, ...]:
-    return game.batch_shape if isinstance(game, jg.Game) else ()
-
-
 @jax.jit
 def _initial_state(game: Any, solver: Solver, key: Any) -> Any:
     def start(game: Any, key: Any) -> Any:
@@ -133,12 +128,12 @@ def _initial_state(game: Any, solver: Solver, key: Any) -> Any:
         state = jax.tree.map(jnp.asarray, solver.init(game, key=key))
         return jax.tree.map(lambda x: x.astype(x.dtype) if jax.typeof(x).weak_type else x, state)
 
-    return over_batch(start, (game, key), (_batch_shape(game), np.shape(key)))
+    return over_batch(start, (game, key), (batch_shape(game), np.shape(key)))
 
 
 @jax.jit
 def _status(game: Any, solver: Solver, state: Any, like: Array) -> Int[Array, "*batch"]:
-    return over_batch(solver.status, (game, state), (_batch_shape(game), like.shape))
+    return over_batch(solver.status, (game, state), (batch_shape(game), like.shape))
 
 
 @jax.jit

@@ -15,6 +15,7 @@ import numpy as np
 import jaxgames as jg
 from jaxgames.io.identity import numbers_of
 from jaxgames.locking.game import without_locks
+from solvers.driver import batch_shape
 from solvers.host_arrays import plain_array
 from solvers.protocol import Solver
 from solvers.running.portable import state_to_arrays
@@ -28,9 +29,7 @@ def run_identity(game: Any, solver: Solver, state: Any, key: Any) -> dict[str, s
     compiled = isinstance(game, jg.Game)
     # A learner's presets are as much its settings as those that the caller named.
     settings = solver.preset(game) if hasattr(solver, "preset") else solver
-    batch_axes = max(
-        len(game.batch_shape) if compiled else 0, np.ndim(getattr(state, "iteration", 0))
-    )
+    batch_axes = max(len(batch_shape(game)), np.ndim(getattr(state, "iteration", 0)))
     start = None if state is None else state_to_arrays(game, state, batch_axes).values()
     return {
         "float type": game.dtype.name if compiled else jax.dtypes.canonicalize_dtype(float).name,

@@ -10,6 +10,7 @@ import numpy as np
 
 import jaxgames as jg
 from jaxgames import sweeps
+from jaxgames.computing.vectors import is_vectors
 from solvers.host_arrays import is_key, plain_array
 
 
@@ -48,9 +49,6 @@ def _name(path: Any) -> str:
 
 
 def _reordered(game: Any, state: Any, convert: Callable[..., jax.Array], axis: int) -> Any:
-    def is_vectors(node: Any) -> bool:
-        return isinstance(node, sweeps.Vectors)
-
     def on_node(node: Any) -> Any:
         return _converted(game, node, convert, axis) if is_vectors(node) else node
 

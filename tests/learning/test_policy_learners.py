@@ -94,7 +94,7 @@ def test_sd_cfr_learns_kuhn_and_returns_the_mixture_of_its_networks(kuhn):
     result = solvers.solve(kuhn, SDCFR(**SMALL), 150, key=KEY)
     assert result.nash_conv < 0.04
 
-    history = result.state.knowledge.average
+    history = result.state.knowledge.history
     networks = jax.vmap(history.snapshot)(jnp.arange(150))
     plans = jax.vmap(lambda network: plan_of(kuhn, network, match_regrets))(networks)
     for ours, members in zip(jax.jit(jg.realization_plan)(kuhn, result.policy), plans, strict=True):
@@ -137,8 +137,8 @@ def test_deep_mmd_finds_the_quantal_response_equilibrium(kuhn):
     np.testing.assert_allclose(result.policy, exact.policy, atol=0.02)
 
 
-def test_deep_cfr_learns_from_scratch_on_an_environment_that_lists_no_infosets(kuhn):
-    learner = DeepCFR(
+def test_sd_cfr_learns_from_scratch_on_an_environment_that_lists_no_infosets(kuhn):
+    learner = SDCFR(
         **SMALL | {"learning_rate": 0.02}, **AVERAGE, warm_start=False, updates=60, batch_size=256
     )
     environment = jg.environment(kuhn)
@@ -159,6 +159,13 @@ def test_the_others_need_only_the_protocol_too(kuhn, learner):
 
     legal = jnp.ones((5, 2), bool)
     assert jax.eval_shape(act, KEY).shape == (5, 2)
+
+
+def test_sd_cfr_gives_a_table_on_an_environment_that_lists_its_infosets(kuhn):
+    def policy(key):
+        return solvers.solve(jg.environment(kuhn), SDCFR(), 1, key=key).policy
+
+    assert [rows.shape for rows in jax.eval_shape(policy, KEY)] == [(6, 2), (6, 2)]
 
 
 def test_impossible_settings_are_refused(kuhn):

@@ -87,6 +87,18 @@ def test_counterfactual_values_are_unbiased_whatever_the_baseline(sampler):
         assert helped.var(0).sum() < 0.9 * plain.var(0).sum()
 
 
+@pytest.mark.parametrize("sampler", ["outcome", "external"])
+def test_focus_scales_each_infosets_values_by_a_power_of_its_uniform_reach(sampler):
+    game = setting()[0]
+
+    def rows_of(tree):
+        key = jax.random.fold_in(jax.random.key(1), tree.observation.sum())
+        return [tree.values()[0] * (tree.focused(0.7, key) / tree.weight)[..., None]]
+
+    own_reach = np.concatenate(jg.reach_probabilities(game, jg.uniform_policy(game)))[:, :1]
+    assert_unbiased(estimate(sampler, rows_of)[0], exact()[0] * own_reach**0.7)
+
+
 def test_an_actor_critics_values_are_unbiased_whatever_the_critic():
     game, _, _, critic = setting()
 

@@ -2,7 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from jaxgames.simulating import choose, fast_key
+from jaxgames.simulating.episodes import choose
+from jaxgames.simulating.keys import fast_key
 
 
 def test_a_fast_key_draws_the_numbers_of_the_default_one():
