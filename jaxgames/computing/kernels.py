@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, Int, Shaped
 
 from jaxgames.compiling.ragged import PathProduct, RaggedSum
@@ -16,6 +17,8 @@ MAX_UNROLLED_TERMS = 16
 # A TPU multiplies by a one-hot matrix of up to this many entries, since its gathers are slow.
 MAX_ONE_HOT_ENTRIES = 2**21
 MIN_STORED_ON_ACCELERATOR = 2**17
+# On a CPU jax 0.10 drops barriers before it fuses. A call works there, but costs a copy.
+_DROPS_BARRIERS, _MIN_ROWS_FOR_A_CALL = jax.__version_info__ < (0, 11), 256
 
 
 def platform() -> str:
@@ -31,7 +34,20 @@ def stored(array: Array) -> Array:
     """
     if platform() != "cpu" and array.size < MIN_STORED_ON_ACCELERATOR:
         return array
+    if _DROPS_BARRIERS and platform() == "cpu" and array.shape[:1] >= (_MIN_ROWS_FOR_A_CALL,):
+        with set_xla_metadata(inlineable="false"):
+            return _identity(array)
     return lax.optimization_barrier(array)
+
+
+def stored_on_cpu(array: Array) -> Array:
+    """``stored`` where it saves only a little work, and an accelerator would launch a kernel."""
+    return stored(array) if platform() == "cpu" else array
+
+
+@jax.jit
+def _identity(array: Array) -> Array:
+    return array
 
 
 def take(vector: Shaped[Array, "n *L"], index: Int[np.ndarray | Array, "..."]) -> Array:

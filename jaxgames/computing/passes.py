@@ -17,6 +17,7 @@ from jaxgames.computing.kernels import (
     prepend,
     read,
     stored,
+    stored_on_cpu,
     sum_segments,
     take,
     total,
@@ -98,7 +99,7 @@ def _fold_up(layout: Layout, fold: Fold, values: Vector, *others: Vector) -> Vec
         for piece in level:
             legal = layout.blocks[piece.block].legal[:, piece.columns]
             rest = [block[:, piece.columns] for block in blocks[piece.block][1:]]
-            found.append(fold(legal, action_values(piece, below), *rest))
+            found.append(stored_on_cpu(fold(legal, action_values(piece, below), *rest)))
         below = prepend(0, *found)
     for run in layout.runs:
         below = _scan_heights(run, fold, below, values, others)

@@ -5,7 +5,7 @@ It also has padding, which every operation ignores as long as it is not NaN or i
 between a player's vectors, and with scalars, works entry by entry.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import jax
@@ -15,12 +15,25 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxgames.compiling.layout import Block, Layout
+from jaxgames.computing import kernels
 from jaxgames.computing.game import Game
-from jaxgames.computing.kernels import largest, prepend, smallest, stored, take, total, with_lanes
+from jaxgames.computing.kernels import (
+    largest,
+    prepend,
+    smallest,
+    stored,
+    stored_on_cpu,
+    take,
+    total,
+    with_lanes,
+)
 
 Vector = Float[Array, "S *L"]
 Columns = Float[Array, "actions infosets *L"]
 Legal = Bool[np.ndarray | Array, "actions infosets ..."]
+
+# Row by row, a sum over actions is repeated for each action, so a taller block is stored instead.
+MAX_JOINED_ROWS = 4
 
 
 @jax.tree_util.register_pytree_node_class
@@ -101,7 +114,14 @@ def columns_of(block: Block, vector: Vector) -> Columns:
 
 
 def join(blocks: Iterable[Columns]) -> Vector:
-    return stored(lax.concatenate([block.reshape(-1, *block.shape[2:]) for block in blocks], 0))
+    return stored(lax.concatenate([part for block in blocks for part in _parts(block)], 0))
+
+
+def _parts(block: Columns) -> Sequence[Vector]:
+    """A block in a flat form. Fused with the reshape, a CPU's loop would not be vectorised."""
+    if kernels.platform() == "cpu" and len(block) <= MAX_JOINED_ROWS:
+        return list(block)
+    return [stored_on_cpu(block).reshape(-1, *block.shape[2:])]
 
 
 def masked(legal: Legal, columns: Columns, fill: float) -> Columns:
