@@ -11,7 +11,8 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 import jaxgames as jg
 from solvers.learning.choices import Legal, Row, log_softmax, softmax
-from solvers.learning.networks import Network, NetworkPolicy
+from solvers.learning.ensemble import Ensemble
+from solvers.learning.networks import Network
 from solvers.learning.neural import Model
 from solvers.learning.regression import Example, RegressionLearner, squared_errors
 from solvers.learning.settings import count, rate
@@ -25,11 +26,20 @@ AtSteps = Callable[[Network, Callable[[Row, Legal], Row]], Rows]
 
 
 class ActorCriticKnowledge(NamedTuple):
-    """The two networks in training, a moving average of the actor's weights, and any anchor."""
+    """What has been learned.
+
+    Attributes:
+        actor: The policy in training.
+        critic: Its action values.
+        smoothed: A moving average of the actor's weights.
+        recent: Snapshots of that average, whose mean policy is returned.
+        anchor: What a ``penalty`` pulls towards, if anything.
+    """
 
     actor: Model
     critic: Model
     smoothed: Network
+    recent: Ensemble
     anchor: Network | None = None
 
 
@@ -74,7 +84,9 @@ class ActorCritic(RegressionLearner):
         learning_rate: That of the policy network.
         critic_updates: Gradient steps of the critic in an iteration.
         critic_learning_rate: That of the critic.
-        smoothing_rate: How far an iteration moves the returned weights towards the actor's.
+        smoothing_rate: How far an iteration moves the smoothed weights towards the actor's.
+        snapshots: How many of the latest snapshots of those weights make up the returned policy.
+        snapshot_every: The iterations between two snapshots.
     """
 
     episodes: int = count()
@@ -86,6 +98,8 @@ class ActorCritic(RegressionLearner):
     critic_updates: int = count()
     critic_learning_rate: float = rate()
     smoothing_rate: float = rate(at_most=1)
+    snapshots: int = count()
+    snapshot_every: int = count()
 
     def penalty(self, knowledge: ActorCriticKnowledge, at_steps: AtSteps) -> Rows | float:
         """What the mover pays to the others for each action."""
@@ -97,7 +111,8 @@ class ActorCritic(RegressionLearner):
 
     def start(self, environment: jg.Environment, key: PRNGKeyArray) -> ActorCriticKnowledge:
         actor, critic = (self.new_model(environment, key) for key in jax.random.split(key))
-        return ActorCriticKnowledge(actor, critic, actor.network)
+        recent = Ensemble.of(actor.network, self.snapshots)
+        return ActorCriticKnowledge(actor, critic, actor.network, recent)
 
     def learn(
         self,
@@ -106,7 +121,7 @@ class ActorCritic(RegressionLearner):
         t: Float[Array, ""],
         key: PRNGKeyArray,
     ) -> ActorCriticKnowledge:
-        actor, critic, smoothed, anchor = knowledge
+        actor, critic, smoothed, recent, anchor = knowledge
         play_key, actor_key, critic_key = jax.random.split(key, 3)
         uses = self.episodes * environment.max_steps
         tree = sample_outcomes(
@@ -133,9 +148,8 @@ class ActorCritic(RegressionLearner):
         updates, learning_rate = self.critic_updates, self.critic_learning_rate
         critic = self.regress(*critique, updates=updates, learning_rate=learning_rate)
         smoothed = optax.incremental_update(actor.network, smoothed, self.smoothing_rate)
-        return ActorCriticKnowledge(actor, critic, smoothed, anchor)
+        recent = recent.with_member((t.astype(jnp.int32) - 1) // self.snapshot_every, smoothed)
+        return ActorCriticKnowledge(actor, critic, smoothed, recent, anchor)
 
-    def conclude(
-        self, environment: jg.Environment, knowledge: ActorCriticKnowledge
-    ) -> NetworkPolicy:
-        return NetworkPolicy(knowledge.smoothed, softmax)
+    def conclude(self, environment: jg.Environment, knowledge: ActorCriticKnowledge) -> Ensemble:
+        return knowledge.recent

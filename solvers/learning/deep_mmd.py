@@ -40,6 +40,8 @@ class DeepMMD(ActorCritic):
             "critic_updates": 1,
             "critic_learning_rate": 0.01,
             "smoothing_rate": 0.003,
+            "snapshots": 1,
+            "snapshot_every": 100,
             "alpha": LinearSchedule(0.045, 0.024, 1200),
         },
         "kuhn_poker": {

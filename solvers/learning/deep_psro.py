@@ -9,7 +9,9 @@ from jaxtyping import Array, Int
 import jaxgames as jg
 from solvers.learning.dqn import DQN
 from solvers.learning.settings import Presets, preset_for
+from solvers.population import meta_solvers
 from solvers.population.psro import PSRO, PopulationState
+from solvers.protocol import Solver
 from solvers.result import Status
 
 
@@ -22,16 +24,20 @@ class DeepPSRO(PSRO):
     what the DQN misses of a best response. It needs a compiled game.
 
     Attributes:
+        meta_solver: As for ``PSRO``. By default the game's preset chooses: "nash" leaves most
+            infosets unreached, where the DQN learns nothing, so only a small game gets it.
         oracle: The ``DQN``, which keeps its network from one iteration to the next.
     """
 
+    meta_solver: str | Solver = "preset"
     oracle: DQN = dataclasses.field(default=DQN())
 
     presets: ClassVar[Presets] = {
-        "default": {"iterations": 100},
-        "kuhn_poker": {"iterations": 20},
-        "leduc_poker": {"iterations": 250},
+        "default": {"iterations": 250, "meta_solver": "prd"},
+        "kuhn_poker": {"iterations": 20, "meta_solver": "nash"},
+        "goofspiel": {"iterations": 100, "meta_solver": "nash"},
     }
+    _meta_solver_names: ClassVar[tuple[str, ...]] = ("preset", *meta_solvers.NAMES)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,3 +50,8 @@ class DeepPSRO(PSRO):
     def status(self, game: jg.Game, state: PopulationState) -> Int[Array, ""]:
         diverged = self.oracle.status(game, state.oracle) == Status.DIVERGED
         return jnp.where(diverged, Status.DIVERGED.value, state.status)
+
+    def _meta_solver_for(self, game: jg.Game) -> str | Solver:
+        if self.meta_solver == "preset":
+            return preset_for(self.presets, game.name)["meta_solver"]
+        return self.meta_solver

@@ -23,17 +23,19 @@ class NeuRD(ActorCritic):
     α η). The logits are fitted to their old values plus a step times the advantages in that
     game, within a threshold (Hennes et al. 2020). In a two-player zero-sum game the exact dynamics
     converge to a fixed point; that becomes the next anchor, and the anchors converge to an
-    equilibrium. So the last policy is returned, from weights that are smoothed to remove the noise
-    of sampling.
+    equilibrium. With samples and a network the policy keeps circling near that path, so the mean
+    of its latest ``snapshots`` is returned; with 1, it is the last policy.
 
     Attributes:
         alpha: α, in units of the typical payoff. With 0 this is plain NeuRD, which cycles.
         anchor_every: The iterations between two anchors.
+        floor: The least probability in an anchor, as for ``RNaD``; 0 in the paper.
         threshold: No log-probability is pushed below minus this, so every action can come back.
     """
 
     alpha: float = rate()
     anchor_every: int = count()
+    floor: float = rate(at_most=1)
     threshold: float = rate()
 
     presets: ClassVar[Presets] = {
@@ -46,15 +48,18 @@ class NeuRD(ActorCritic):
             "exploration": 0.6,
             "trace_decay": 0.9,
             "batch_size": 2048,
-            "step_size": LinearSchedule(0.35, 0.07, 11_000),
+            "step_size": LinearSchedule(0.3, 0.12, 4000),
             "updates": 3,
-            "learning_rate": LinearSchedule(0.01, 0.001, 11_000),
+            "learning_rate": LinearSchedule(0.01, 0.003, 5000),
             "critic_updates": 1,
             "critic_learning_rate": 0.008,
-            "smoothing_rate": LinearSchedule(0.003, 0.0007, 7000),
-            "alpha": 0.035,
-            "anchor_every": 3000,
-            "threshold": 6.5,
+            "smoothing_rate": 0.005,
+            "snapshots": 30,
+            "snapshot_every": 200,
+            "alpha": 0.025,
+            "anchor_every": 1500,
+            "floor": 0.04,
+            "threshold": 6.0,
         },
         "kuhn_poker": {
             "iterations": 2400,
@@ -63,6 +68,7 @@ class NeuRD(ActorCritic):
             "step_size": 0.4,
             "learning_rate": LinearSchedule(0.01, 0.002, 2400),
             "smoothing_rate": 0.008,
+            "snapshots": 1,
             "alpha": 0.08,
             "anchor_every": 300,
         },
@@ -72,6 +78,7 @@ class NeuRD(ActorCritic):
             "step_size": 1.0,
             "learning_rate": LinearSchedule(0.012, 0.003, 1200),
             "smoothing_rate": 0.01,
+            "snapshots": 1,
             "alpha": 0.05,
             "anchor_every": 400,
         },
@@ -81,6 +88,7 @@ class NeuRD(ActorCritic):
             "step_size": 0.6,
             "learning_rate": 0.005,
             "smoothing_rate": 0.01,
+            "snapshots": 1,
             "alpha": 0.05,
             "anchor_every": 300,
         },
@@ -88,7 +96,7 @@ class NeuRD(ActorCritic):
 
     def penalty(self, knowledge: ActorCriticKnowledge, at_steps: AtSteps) -> Rows:
         assert knowledge.anchor is not None
-        anchor = jnp.maximum(at_steps(knowledge.anchor, log_softmax), -self.threshold)
+        anchor = jnp.maximum(at_steps(knowledge.anchor, log_softmax), jnp.log(self.floor))
         return self.alpha * (at_steps(knowledge.actor.network, log_softmax) - anchor)
 
     def errors(self, logits: Row, legal: Legal, target: Row) -> Row:

@@ -77,11 +77,12 @@ class PSRO(TabularSolver):
 
     check_every: ClassVar[int] = 1
     may_stop: ClassVar[bool] = True
+    _meta_solver_names: ClassVar[tuple[str, ...]] = meta_solvers.NAMES
 
     def __post_init__(self) -> None:
         name = type(self).__name__
         if not isinstance(self.meta_solver, Solver):
-            check_choice(self, "meta_solver", meta_solvers.NAMES)
+            check_choice(self, "meta_solver", self._meta_solver_names)
         if not (self.oracle is None or callable(self.oracle) or self._oracle_learns):
             raise ValueError(f"{name}: oracle must be a function, not {self.oracle!r}")
         for field in ("meta_iterations",) + (() if self.capacity is None else ("capacity",)):
@@ -182,10 +183,13 @@ class PSRO(TabularSolver):
             return None
         return 1 + max(count_strategies(game, player) for player in range(game.num_players))
 
+    def _meta_solver_for(self, game: jg.Game) -> str | Solver:
+        return self.meta_solver
+
     def _solve_meta_game(
         self, game: jg.Game, state: PopulationState, population: Population, needed: Bool[Array, ""]
     ) -> Float[Array, "P K"]:
-        solver, iterations = self.meta_solver, jnp.where(needed, self.meta_iterations, 0)
+        solver, iterations = self._meta_solver_for(game), jnp.where(needed, self.meta_iterations, 0)
         if solver == "uniform":
             return meta_solvers.uniform(population, game.dtype)
         if solver == "nash":
