@@ -1,6 +1,5 @@
 """What the policy-gradient learners share: self-play, and a critic of infosets."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,9 +16,6 @@ from solvers.learning.neural import Model
 from solvers.learning.regression import Example, RegressionLearner, squared_errors
 from solvers.learning.settings import count, rate
 from solvers.learning.traversal import Rows, Traversal, sample_outcomes, traverser_at
-
-# The target moves every few updates, and the usual momentum would lag behind it.
-BRISK_MUON = functools.partial(optax.contrib.muon, beta=0.8, ns_steps=3)
 
 # Gives ``rule(outputs, legal)`` of a network at each step of an iteration's episodes.
 AtSteps = Callable[[Network, Callable[[Row, Legal], Row]], Rows]

@@ -16,8 +16,7 @@ from solvers.learning.traversal import Traversal
 
 def criticize(environment: jg.Environment, critic: Network, states: State) -> Float[Array, "B P A"]:
     """Each player's value of each action, in a batch of histories."""
-    legal = jax.vmap(environment.legal)(jax.vmap(environment.observe)(states))
-    values = critic(jax.vmap(environment.history_features)(states), legal)
+    values = critic(jax.vmap(environment.history_features)(states))
     return values.reshape(-1, environment.num_players, environment.num_actions)
 
 

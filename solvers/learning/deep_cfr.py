@@ -6,6 +6,7 @@ import optax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 import jaxgames as jg
+from solvers.learning.neural import BRISK_MUON
 from solvers.learning.reservoir_learner import ReservoirKnowledge, ReservoirLearner
 from solvers.learning.settings import Presets, count
 from solvers.learning.traversal import Rows, Traversal, sample_externally
@@ -58,10 +59,15 @@ class DeepCFR(ReservoirLearner):
         },
         "liars_dice": {
             "iterations": 300,
-            "traversals": 128,
-            "breadth": 32,
-            "updates": 16,
-            "learning_rate": LinearSchedule(0.01, 0.002, 300),
+            "optimizer": BRISK_MUON,
+            "traversals": 768,
+            "breadth": 24,
+            "focus": 0.7,
+            "memory": 4_000_000,
+            "batch_size": 12_288,
+            "updates": 64,
+            "learning_rate": LinearSchedule(0.02, 0.005, 300),
+            "average_updates": 12,
             "average_learning_rate": LinearSchedule(0.02, 0.001, 300),
         },
         "goofspiel": {"traversals": 128, "breadth": 24, "memory": 400_000, "updates": 10},

@@ -2,8 +2,9 @@
 
 from typing import ClassVar
 
-from solvers.learning.actor_critic import BRISK_MUON, ActorCritic
+from solvers.learning.actor_critic import ActorCritic
 from solvers.learning.choices import Legal, Row, log_softmax, softmax
+from solvers.learning.neural import BRISK_MUON
 from solvers.learning.settings import Presets, rate
 from solvers.schedules import LinearSchedule
 

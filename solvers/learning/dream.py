@@ -53,6 +53,7 @@ class DREAM(ReservoirLearner, CriticLearner):
         },
         "liars_dice": {
             "traversals": 2048,
+            "focus": 1.0,
             "memory": 1_000_000,
             "updates": 12,
             "average_updates": 6,

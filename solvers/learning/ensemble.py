@@ -37,5 +37,5 @@ class Ensemble:
 
     def apply(self, features: Float[Array, "*B F"], legal: Legal) -> Row:
         """The probability of each action."""
-        rows = jax.lax.map(lambda network: softmax(network(features, legal), legal), self.networks)
+        rows = jax.lax.map(lambda network: softmax(network(features), legal), self.networks)
         return jnp.average(rows, 0, self.counted)

@@ -52,8 +52,8 @@ class MCCFR(Learner):
             "exploration": 0.6,
             "baseline_rate": 0.1,
         },
-        "liars_dice": {"breadth": 16},
-        "goofspiel": {"breadth": 24},
+        "liars_dice": {"iterations": 2000, "breadth": 16},
+        "goofspiel": {"iterations": 2000, "breadth": 24},
     }
 
     def __post_init__(self) -> None:

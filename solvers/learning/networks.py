@@ -6,11 +6,9 @@ from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 import jaxgames as jg
-from solvers.learning.choices import Legal
 
 
 class MLP(nn.Module):
@@ -30,26 +28,14 @@ class MLP(nn.Module):
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """A flax module with its weights. ``jax.grad`` and optax treat it as the weights.
-
-    With ``from_end``, the last output belongs to the last legal action, and so on backwards.
-    """
+    """A flax module with its weights. ``jax.grad`` and optax treat it as the weights."""
 
     weights: Any
     module: nn.Module = dataclasses.field(metadata={"static": True})
-    from_end: bool = dataclasses.field(default=False, metadata={"static": True})
 
-    def __call__(self, features: Float[Array, "*B F"], legal: Legal) -> Float[Array, "*B outputs"]:
-        """One or more rows of ``legal``'s width, side by side."""
+    def __call__(self, features: Float[Array, "*B F"]) -> Float[Array, "*B outputs"]:
         outputs: Any = self.module.apply(self.weights, features)
-        if not self.from_end:
-            return outputs
-        actions = legal.shape[-1]
-        columns = jnp.arange(actions) + legal[..., ::-1].argmax(-1, keepdims=True)
-        rows = outputs.reshape(*legal.shape[:-1], -1, actions)
-        return jnp.take_along_axis(rows, columns[..., None, :], -1, mode="clip").reshape(
-            outputs.shape
-        )
+        return outputs
 
     def lookup(
         self,
@@ -58,7 +44,7 @@ class Network:
         rule: Callable[[Array, Array], Array] = lambda outputs, legal: outputs,
     ) -> Callable[[Any], Array]:
         """``rule(outputs, legal)`` as a function of about ``uses`` observations, in batches."""
-        return environment.lookup(lambda features, legal: rule(self(features, legal), legal), uses)
+        return environment.lookup(lambda features, legal: rule(self(features), legal), uses)
 
 
 @jax.tree_util.register_dataclass
@@ -73,4 +59,4 @@ class NetworkPolicy:
         self, features: Float[Array, "*B F"], legal: Bool[Array, "*B A"]
     ) -> Float[Array, "*B A"]:
         """The probability of each action."""
-        return self.rule(self.network(features, legal), legal)
+        return self.rule(self.network(features), legal)

@@ -1,5 +1,6 @@
 """What learners with networks share: building a network and fitting it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,7 +11,6 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.checks import check_choice
 from solvers.learning.experience import blank_observation
 from solvers.learning.learner import Learner
 from solvers.learning.networks import MLP, Network
@@ -18,6 +18,9 @@ from solvers.learning.settings import count
 from solvers.pytree import static
 
 Optimizer: TypeAlias = Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation
+
+# For a target that moves every few updates, behind which the usual momentum would lag.
+BRISK_MUON = functools.partial(optax.contrib.muon, beta=0.8, ns_steps=3)
 
 
 class Model(NamedTuple):
@@ -34,9 +37,6 @@ class NeuralLearner(Learner):
     Attributes:
         width: The units in each hidden layer of the default network.
         depth: The hidden layers of the default network.
-        from_end: Whether the last output stands for the last legal action, and so on backwards.
-            Where the first actions drop out as play goes on, as bids do, each output then keeps
-            its meaning.
         network: Replaces the default: builds a flax linen module from its number of outputs.
         optimizer: Builds an optax optimizer from a learning rate, as ``optax.sgd`` does. A
             finished optimizer is used as it is, with its own learning rate. The default is the
@@ -45,13 +45,11 @@ class NeuralLearner(Learner):
 
     width: int = count()
     depth: int = count(at_least=0)
-    from_end: bool | None = static(None)
     network: Callable[[int], nn.Module] | None = static(None)
     optimizer: Optimizer | None = static(None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice(self, "from_end", (True, False, None))
         name, network, optimizer = type(self).__name__, self.network, self.optimizer
         if network is not None and (isinstance(network, nn.Module) or not callable(network)):
             raise ValueError(
@@ -75,9 +73,8 @@ class NeuralLearner(Learner):
             inputs = environment.features(blank_observation(environment))
         outputs = outputs or environment.num_actions
         module = self.network(outputs) if self.network else MLP(outputs, (self.width,) * self.depth)
-        network = Network(module.init(key, inputs[None]), module, bool(self.from_end))
-        found = jax.eval_shape(module.apply, network.weights, inputs[None])
-        if (shape := found.shape[1:]) != (outputs,):
+        network = Network(module.init(key, inputs[None]), module)
+        if (shape := jax.eval_shape(network, inputs[None]).shape[1:]) != (outputs,):
             raise ValueError(f"network must give {outputs} outputs a row, but gives {list(shape)}")
         return Model(network, self._optimizer(0.0).init(network), jnp.float32(0))
 

@@ -88,9 +88,8 @@ class RegressionLearner(NeuralLearner):
 
         def loss(network: Network, key: PRNGKeyArray) -> Float[Array, ""]:
             observation, target, weight = draw(key)
-            legal = jax.vmap(environment.legal)(observation)
-            outputs = network(jax.vmap(environment.features)(observation), legal)
-            rows = errors(outputs, legal, target)
+            outputs = network(jax.vmap(environment.features)(observation))
+            rows = errors(outputs, jax.vmap(environment.legal)(observation), target)
             return jnp.sum(weight[:, None] * rows) / jnp.where(weight.any(), weight.sum(), 1)
 
         return self.fit(model, loss, key, updates=updates, learning_rate=learning_rate)
