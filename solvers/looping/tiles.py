@@ -8,7 +8,7 @@ from jax import lax
 
 import jaxgames as jg
 from solvers.looping.batch import Batch
-from solvers.looping.loop import Budget, run, run_lanes
+from solvers.looping.loop import Budget, begin, run, run_lanes
 from solvers.result import Result
 
 # On a CPU a tile should stay in the cache, but XLA leaves gathers of fewer lanes unvectorised.
@@ -26,16 +26,30 @@ def is_lanewise(batch: Batch) -> bool:
 
 def tile_size(batch: Batch, platform: str) -> int:
     """How many games to solve side by side. It does not grow with the batch beyond one tile."""
-    game = batch.problems.game
-    if not isinstance(game, jg.Game):
-        return batch.size
-    own = {id(leaf) for leaf in batch.own_leaves()}
-    sizes = [x.size // batch.size if id(x) in own else x.size for x in jax.tree.leaves(game)]
-    numbers = 2 * max(sizes) + LIVE_VECTORS * sum(own.num_sequences for own in game.treeplexes)
-    per_game = numbers * game.dtype.itemsize
+    per_game = _working_bytes(batch)
     if platform != "cpu":
         return math.ceil(batch.size / math.ceil(batch.size * per_game / ACCELERATOR_TILE_BYTES))
-    return 1 if per_game * CPU_LANES > CPU_MAX_TILE_BYTES else min(CPU_LANES, batch.size)
+    room = CPU_MAX_TILE_BYTES // per_game
+    if is_lanewise(batch) and room < CPU_LANES:
+        return 1
+    return max(1, min(CPU_LANES, room, batch.size))
+
+
+def _working_bytes(batch: Batch) -> int:
+    """About how much memory it takes to solve one member of a batch."""
+    one = batch.with_own_leaves(
+        jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in batch.own_leaves()
+    ).problems
+    size = 1
+    if isinstance(game := one.game, jg.Game):
+        sequences = sum(own.num_sequences for own in game.treeplexes)
+        numbers = 2 * max(leaf.size for leaf in jax.tree.leaves(game)) + LIVE_VECTORS * sequences
+        size += numbers * batch.problems.game.dtype.itemsize
+    if not is_lanewise(batch):
+        # A population or a learner's memories may dwarf the game.
+        state = jax.eval_shape(lambda problem: begin(problem)[1].state, one)
+        size += 2 * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    return size
 
 
 @jax.jit

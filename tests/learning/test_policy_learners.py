@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,8 +14,9 @@ import jaxgames as jg
 import solvers
 from solvers.learning import ARMAC, DREAM, MCCFR, SDCFR, DeepCFR, DeepMMD, NeuRD
 from solvers.learning.advantage import match_regrets
+from solvers.learning.ensemble import Ensemble
 from solvers.learning.history import History
-from solvers.learning.networks import NetworkPolicy
+from solvers.learning.networks import Network, NetworkPolicy
 
 KEY = jax.random.key(0)
 # One layer under Adam compiles much sooner than the presets do.
@@ -114,6 +116,20 @@ def test_a_full_history_is_drawn_from_in_proportion_to_the_iteration():
     iterations = np.arange(1, 41)
     expected = np.average(iterations, weights=iterations)
     assert np.mean(drawn(jax.random.split(KEY, 1000))) == pytest.approx(expected, abs=0.5)
+
+
+def test_an_ensemble_plays_the_mean_policy_of_its_latest_networks():
+    def always(*probabilities):
+        weights = {"kernel": jnp.zeros((1, 3)), "bias": jnp.log(jnp.array(probabilities))}
+        return Network({"params": weights}, nn.Dense(3))
+
+    def played(ensemble):
+        return ensemble.apply(jnp.ones((1, 1)), jnp.array([[True, True, False]]))[0]
+
+    ensemble = Ensemble.of(always(0.1, 0.9, 1), capacity=3).with_member(1, always(0.5, 0.5, 1))
+    np.testing.assert_allclose(played(ensemble), [0.3, 0.7, 0], atol=1e-6)
+    ensemble = ensemble.with_member(2, always(0.6, 0.4, 1)).with_member(3, always(0.7, 0.3, 1))
+    np.testing.assert_allclose(played(ensemble), [0.6, 0.4, 0], atol=1e-6)
 
 
 def test_neurd_finds_the_transformed_equilibrium_and_its_anchors_approach_nash(kuhn):

@@ -144,6 +144,7 @@ def test_a_learned_response_on_an_environment_comes_with_a_margin():
         (lambda game: DQN(optimizer="adam"), "DQN: optimizer must be"),
         (lambda game: DQN(network=nn.Dense(3)), "DQN: network must be"),
         (lambda game: DeepPSRO(oracle=None), "oracle must be a DQN"),
+        (lambda game: DeepPSRO(meta_solver="presets"), "did you mean 'preset'"),
         (lambda game: solvers.solve(game, FSP()), "needs key="),
         (lambda game: solvers.solve(Guess(), FSP(), key=KEY), "needs a compiled game"),
         (

@@ -59,6 +59,7 @@ def test_grid_shows_the_range_that_reaches_a_node(solved, tmp_path):
     filled, _ = class_grid(river_decision(game, result.policy, "check bet50"))
     np.testing.assert_allclose([filled[kings], filled[offsuit_43]], [0, 5 / 6], atol=5e-3)
     figure = plot_hand_grid(game, result.policy, "bet50")
+    assert figure._repr_png_().startswith(b"\x89PNG")
     (axes,) = figure.axes
     assert [text.get_text() for text in axes.get_legend().texts] == ["fold", "call"]
     assert {text.get_text(): text.get_position() for text in axes.texts}["AKs"] == (1.5, 0.5)

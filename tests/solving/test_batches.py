@@ -7,6 +7,8 @@ import jaxgames as jg
 import solvers
 from solvers import Status
 from solvers.looping import tiles
+from solvers.looping.batch import Batch
+from solvers.looping.loop import Problem
 
 pytestmark = pytest.mark.usefixtures("x64", "unoptimized")
 CFR = solvers.CFR()
@@ -80,6 +82,20 @@ def test_a_batch_in_the_hosts_memory_is_solved_in_chunks(monkeypatch):
     result = solvers.solve(games, CFR, 20)
     assert isinstance(result.nash_conv, np.ndarray)
     assert_same(result, expected)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_a_solver_with_a_large_state_gets_narrower_tiles(platform):
+    def tile(solver, game):
+        keys = jax.random.split(jax.random.key(0), 1000)
+        problem = Problem(game, solver, None, keys, None)
+        return tiles.tile_size(Batch.of(problem, ((), (), (), (1000,), ()), (1000,)), platform)
+
+    kuhn, budget = jg.load("kuhn_poker"), {"cpu": 2**29, "gpu": 2**32}[platform]
+    assert tile(solvers.FSP(), kuhn) >= tiles.CPU_LANES
+    for game in (kuhn, jg.environment(kuhn)):
+        # A transition takes 17 bytes.
+        assert budget / 4 < tile(solvers.FSP(memory=10**6), game) * 17e6 < budget
 
 
 def test_a_batch_differentiates_like_its_members():
