@@ -55,9 +55,7 @@ def random_tree(
     check_size(f"a typical {name}", (int(growth**d) for d in range(depth + 1)), max_nodes)
     builder = TreeBuilder(players, max_nodes)
     _Grower(random.Random(seed), builder, depth, max_actions, zero_sum).grow(((),) * players)
-    description = builder.finish()
-    tree = dataclasses.replace(description.tree, name=name)
-    return compile_description(description._replace(tree=tree))
+    return compile_description(builder.finish().named(name))
 
 
 _Memory = tuple[tuple[int, int], ...]
