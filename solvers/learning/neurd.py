@@ -79,9 +79,12 @@ class NeuRD(ActorCritic):
             "step_size": 1.0,
             "learning_rate": LinearSchedule(0.012, 0.003, 1200),
             "smoothing_rate": 0.01,
-            "snapshots": 1,
+            "snapshots": 8,
+            "snapshot_every": 50,
             "alpha": 0.05,
             "anchor_every": 400,
+            "floor": 0.002,
+            "threshold": 6.5,
         },
         "goofspiel": {
             "iterations": 1200,
