@@ -155,10 +155,10 @@ def test_deep_mmd_finds_the_quantal_response_equilibrium(kuhn):
 
 def test_sd_cfr_learns_from_scratch_on_an_environment_that_lists_no_infosets(kuhn):
     learner = SDCFR(
-        **SMALL | {"learning_rate": 0.02}, **AVERAGE, warm_start=False, updates=60, batch_size=256
+        **SMALL | {"learning_rate": 0.02}, **AVERAGE, warm_start=False, updates=60, batch_size=1024
     )
     environment = jg.environment(kuhn)
-    result = solvers.solve(Unlisted(environment), learner, 100, key=KEY)
+    result = solvers.solve(Unlisted(environment), learner, 150, key=KEY)
     assert result.nash_conv is None
     policy = environment.split(environment.tabulate(result.policy.apply))
     assert jg.nash_conv(kuhn, policy) < 0.12
