@@ -42,6 +42,10 @@ def _gather(x: Entries, index: Entries, **_: Any) -> Entries:
     return x[index.astype(int)[..., 0], ...]
 
 
+def _unstack(x: Entries, *, axis: int) -> list[Entries]:
+    return [part.squeeze(axis) for part in np.split(x, x.shape[axis], axis)]
+
+
 def _iota(*, dtype: Any, shape: Any, dimension: int, **_: Any) -> Entries:
     return entries_of(np.indices(shape)[dimension].astype(dtype))
 
@@ -61,6 +65,7 @@ MOVES: dict[str, Callable[..., Any]] = {
     "stack": lambda *xs, axis: np.stack(xs, axis),
     "stop_gradient": lambda x: x,
     "transpose": lambda x, permutation: x.transpose(permutation),
+    "unstack": _unstack,
 }
 
 
