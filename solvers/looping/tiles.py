@@ -47,7 +47,7 @@ def _working_bytes(batch: Batch) -> int:
         size += numbers * batch.problems.game.dtype.itemsize
     if not is_lanewise(batch):
         # A population or a learner's memories may dwarf the game.
-        state = jax.eval_shape(lambda problem: begin(problem)[1].state, one)
+        state = jax.eval_shape(begin, one)[1].state
         size += 2 * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
     return size
 
