@@ -9,7 +9,16 @@ when vectors are ``[sequences, lanes]`` and scalars are ``[lanes]``.
 """
 
 from jaxgames.computing.metrics import conditional, others_reach, values_and_gains
-from jaxgames.computing.passes import across, across_mass, down, prepare, up, up_max, up_soft
+from jaxgames.computing.passes import (
+    across,
+    across_mass,
+    down,
+    prepare,
+    up,
+    up_max,
+    up_regret,
+    up_soft,
+)
 from jaxgames.computing.policies import dense_policy, plans_of, policy_vectors
 from jaxgames.computing.vectors import (
     Vector,
@@ -57,6 +66,7 @@ __all__ = [
     "uniform",
     "up",
     "up_max",
+    "up_regret",
     "up_soft",
     "values_and_gains",
     "zeros",

@@ -11,13 +11,15 @@ from jaxgames.sweeps import Vector, Vectors
 
 
 class Average(NamedTuple):
-    """Per player, the mean and what rounding has so far left out of it (Kahan summation).
+    """Per player, the mean and the change last added to it.
 
-    Without the second, a float32 mean stops moving once the steps fall below its last digit.
+    A plain float32 mean stops moving once the steps fall below its last digit. So each change
+    makes up for what rounding left out of the one before (Kahan summation). Keeping the change
+    rather than that remainder lets both vectors be updated in place.
     """
 
     mean: Vectors
-    lost: Vectors
+    change: Vectors
 
     @classmethod
     def of(cls, plans: Vectors) -> Self:
@@ -25,11 +27,12 @@ class Average(NamedTuple):
 
     def toward(self, player: int, plan: Vector, share: ArrayLike) -> Self:
         """Moves one player's mean to ``(1 - share) * mean + share * plan``."""
-        mean = self.mean[player]
-        change = share * (plan - mean) + self.lost[player]
-        moved = mean + change
-        lost = change - (moved - mean)
-        return type(self)(self.mean.updated(player, moved), self.lost.updated(player, lost))
+        mean, change = self.mean[player], self.change[player]
+        before = mean - change
+        lost = change - (mean - before)
+        change = share * (plan - mean) + lost
+        moved = self.mean.updated(player, mean + change)
+        return type(self)(moved, self.change.updated(player, change))
 
     def policy(self, game: jg.Game) -> Vectors:
         """The policy whose plans are the means."""

@@ -6,6 +6,7 @@ step of the up sweep reads a range of columns. The empty sequence is the only ac
 infoset above all others, and needs no special case.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -27,11 +28,17 @@ UNROLLED_HEIGHTS_IF_TALL = 3
 
 
 class Block(NamedTuple):
-    """Slots ``start + action * infosets + column``, and each column's entry of ``Layout.inner``."""
+    """Slots ``start + action * infosets + column``.
+
+    Attributes:
+        parent: The slot of the sequence that leads to each column.
+        grandparent: The entry of ``Layout.upper`` for the sequence before that one.
+    """
 
     start: int
     legal: Bool[np.ndarray, "actions infosets"]
     parent: Int[np.ndarray, " infosets"]
+    grandparent: Int[np.ndarray, " infosets"]
 
 
 class Piece(NamedTuple):
@@ -40,6 +47,10 @@ class Piece(NamedTuple):
     block: int
     columns: slice
     children: RaggedSum | None
+
+    @property
+    def width(self) -> int:
+        return self.columns.stop - self.columns.start
 
 
 class Run(NamedTuple):
@@ -59,7 +70,7 @@ class Layout(NamedTuple):
         slot: The slot of each public sequence.
         sequence: The public sequence in each slot, and -1 in padding.
         blocks: The blocks, in order.
-        inner: The own reach of each sequence that has an infoset below it.
+        upper: The own reach of each sequence that two more decisions can follow.
         levels: Per unrolled height, from the leaves up, its pieces.
         runs: The remaining heights of a tall tree.
         scanned: The columns that those heights occupy.
@@ -68,7 +79,7 @@ class Layout(NamedTuple):
     slot: Int[np.ndarray, " sequences"]
     sequence: Int[np.ndarray, " S"]
     blocks: tuple[Block, ...]
-    inner: PathProduct
+    upper: PathProduct
     levels: tuple[tuple[Piece, ...], ...]
     runs: tuple[Run, ...]
     scanned: tuple[Piece, ...]
@@ -97,20 +108,23 @@ def lay_out(parent: Int[np.ndarray, " I"], num_actions: Int[np.ndarray, " I"]) -
     padded = padded_sizes(width)
     order = np.lexsort((infosets.height, padded))
     members = [order[start:end] for start, end in runs(padded[order])]
-    inner, inner_row = np.unique(parent, return_inverse=True)
-    blocks, sequences, start = [], [], 0
+    grids = []
     for columns in members:
         actions = np.arange(padded[columns[0]])[:, None]
-        legal = actions < width[columns]
-        blocks.append(Block(start, legal, inner_row[columns].astype(np.int32)))
-        sequences.append(np.where(legal, infosets.first[columns] + actions, -1).ravel())
-        start += legal.size
-    sequence = np.concatenate(sequences).astype(np.int32)
+        grids.append(np.where(actions < width[columns], infosets.first[columns] + actions, -1))
+    sequence = np.concatenate(grids, axis=None).astype(np.int32)
     slot = np.empty(len(owner), np.int32)
     slot[sequence[sequence >= 0]] = np.flatnonzero(sequence >= 0)
 
-    reach = path_product(inner_row[owner[inner]], slot[inner])
-    return Layout(slot, sequence, tuple(blocks), reach, *_plan_up_sweep(infosets, members, slot))
+    previous = parent[owner]
+    upper, grandparent = np.unique(previous[parent], return_inverse=True)
+    reach = path_product(np.searchsorted(upper, previous[upper]), slot[upper])
+    starts = itertools.accumulate((grid.size for grid in grids), initial=0)
+    blocks = tuple(
+        Block(start, grid >= 0, slot[parent[columns]], grandparent[columns].astype(np.int32))
+        for start, grid, columns in zip(starts, grids, members, strict=False)
+    )
+    return Layout(slot, sequence, blocks, reach, *_plan_up_sweep(infosets, members, slot))
 
 
 def _heights(above: Int[np.ndarray, " infosets"]) -> Int[np.ndarray, " infosets"]:

@@ -31,7 +31,10 @@ class Groups(NamedTuple):
 
 
 class PayoffTables(NamedTuple):
-    """``order`` finds each slot in a zero followed by the ``[rows, groups]`` of every shape."""
+    """``order`` finds each slot among the ``[rows, groups]`` of every shape.
+
+    The very first group is empty, and serves the slots at which no terminal lies.
+    """
 
     shapes: tuple[Groups, ...]
     order: Int[np.ndarray, " S"]
@@ -60,13 +63,15 @@ def payoff_tables(
     if (single := num_rows == 1).any():
         num_columns[single] = padded_sizes(num_columns[single])
 
-    shapes, order, start = [], np.zeros(size, np.int32), 1
+    shapes: list[Groups] = []
+    order, start = np.zeros(size, np.int32), 0
     terminal_group, terminal_column = group[own], column_rank[column_of_entry[entry_of_terminal]]
     present = np.flatnonzero(num_rows)
     for first in present[_pairs(num_rows[present], num_columns[present])[0]]:
         rows, width = int(num_rows[first]), int(num_columns[first])
         member = (num_rows == rows) & (num_columns == width)
-        index, count = np.cumsum(member) - 1, int(member.sum())
+        empty = 0 if shapes else 1
+        index, count = empty + np.cumsum(member) - 1, empty + int(member.sum())
 
         chosen = member[column_group]
         table = np.zeros((len(others), width, count), np.int32)

@@ -58,6 +58,8 @@ def take(vector: Shaped[Array, "n *L"], index: Int[np.ndarray | Array, "..."]) -
         collapsed_slice_dims=(0,),
         start_index_map=(0,),
     )
+    # XLA clamps every index all the same, and on a CPU an unsigned one takes half the work.
+    index = index.astype(np.uint32) if platform() == "cpu" else index
     source, starts = stored(vector), index[..., None]
     return lax.gather(source, starts, numbers, (1, *lanes), mode="promise_in_bounds")
 

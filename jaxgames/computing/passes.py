@@ -1,6 +1,7 @@
 """The three sweeps: down to a plan, across to sequence values, and up to the root."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxgames.compiling.layout import Layout, Piece, Run
+from jaxgames.computing import kernels
 from jaxgames.computing.game import Game, PayoffOperator
 from jaxgames.computing.kernels import (
     largest,
@@ -25,7 +27,9 @@ from jaxgames.computing.kernels import (
 from jaxgames.computing.vectors import Columns, Legal, Vector, columns_of, join, masked, shifted
 
 AnyGame = TypeVar("AnyGame", bound=Game)
-Fold = Callable[..., Float[Array, "infosets *L"]]
+PerInfoset = Float[Array, "infosets *L"]
+Listed = Float[Array, "listed *L"]
+Fold = Callable[..., PerInfoset]
 
 
 def prepare(game: AnyGame) -> AnyGame:
@@ -40,8 +44,10 @@ def _operator(game: Game) -> PayoffOperator:
 def down(game: Game, player: int, policy: Vector) -> Vector:
     """The realization plan of a policy: the player's own probability of playing each sequence."""
     layout = game.treeplex(player).layout
-    inner = multiply_paths(layout.inner, policy)
-    return join(columns_of(block, policy) * read(inner, block.parent) for block in layout.blocks)
+    upper = multiply_paths(layout.upper, policy)
+    reaches = (read(upper, own.grandparent) * read(policy, own.parent) for own in layout.blocks)
+    pairs = zip(layout.blocks, reaches, strict=True)
+    return join(columns_of(block, policy) * stored_on_cpu(reach) for block, reach in pairs)
 
 
 def across(game: Game, player: int, plans: Sequence[Vector]) -> Vector:
@@ -62,55 +68,83 @@ def across_mass(game: Game, player: int, plans: Sequence[Vector]) -> Vector:
 
 def up(game: Game, player: int, values: Vector, policy: Vector) -> Vector:
     """Counterfactual values: each sequence's value plus what ``policy`` earns after it."""
-    return _fold_up(game.treeplex(player).layout, lambda _, q, pi: total(q * pi), values, policy)
+    return join(q for q, _ in _fold_up(game.treeplex(player).layout, _expected, values, policy))
+
+
+def up_regret(game: Game, player: int, values: Vector, policy: Vector) -> Vector:
+    """Counterfactual regrets: ``up``, less what ``policy`` earns at the sequence's infoset."""
+    return join(q - v for q, v in _fold_up(game.treeplex(player).layout, _expected, values, policy))
 
 
 def up_max(game: Game, player: int, values: Vector) -> Vector:
     """Each sequence's value plus what the best continuation earns after it."""
-    layout = game.treeplex(player).layout
-    return _fold_up(layout, lambda legal, q: largest(masked(legal, q, -np.inf)), values)
+    return join(q for q, _ in _fold_up(game.treeplex(player).layout, _maximum, values))
 
 
 def up_soft(game: Game, player: int, values: Vector, temperature: ArrayLike = 1.0) -> Vector:
     """``up_max`` with ``temperature * logsumexp(q / temperature)`` for the maximum."""
-
-    def soft_maximum(legal: Legal, q: Columns) -> Float[Array, "infosets *L"]:
-        logits, top = shifted(legal, q)
-        return top + jnp.log(total(jnp.exp(logits)))
-
-    return _fold_up(game.treeplex(player).layout, soft_maximum, values / temperature) * temperature
+    blocks = _fold_up(game.treeplex(player).layout, _soft_maximum, values / temperature)
+    return join(q for q, _ in blocks) * temperature
 
 
-def _fold_up(layout: Layout, fold: Fold, values: Vector, *others: Vector) -> Vector:
-    """``fold(legal, q, *others)`` gives an infoset's value from those of its actions."""
+def _expected(_: Legal, q: Columns, policy: Columns) -> PerInfoset:
+    return total(q * policy)
+
+
+def _maximum(legal: Legal, q: Columns) -> PerInfoset:
+    return largest(masked(legal, q, -np.inf))
+
+
+def _soft_maximum(legal: Legal, q: Columns) -> PerInfoset:
+    logits, top = shifted(legal, q)
+    return top + jnp.log(total(jnp.exp(logits)))
+
+
+def _fold_up(
+    layout: Layout, fold: Fold, values: Vector, *others: Vector
+) -> list[tuple[Columns, PerInfoset]]:
+    """Per block, the values q of the actions, and ``fold(legal, q, *others)`` of the infosets."""
     blocks = [[columns_of(block, v) for v in (values, *others)] for block in layout.blocks]
-    found: list[Float[Array, "infosets *L"]] = []
-    results: list[list[Columns]] = [[] for _ in layout.blocks]
+    actions: list[list[Columns]] = [[] for _ in blocks]
+    infosets: list[list[PerInfoset]] = [[] for _ in blocks]
 
-    def action_values(piece: Piece, below: Float[Array, "listed *L"]) -> Columns:
-        q = blocks[piece.block][0][:, piece.columns]
+    def fold_piece(piece: Piece, below: Listed) -> PerInfoset:
+        q, *rest = (block[:, piece.columns] for block in blocks[piece.block])
         if piece.children is not None:
             q = stored(q + sum_segments(piece.children, below).reshape(q.shape))
-        results[piece.block].append(q)
-        return q
+        v = stored_on_cpu(fold(layout.blocks[piece.block].legal[:, piece.columns], q, *rest))
+        actions[piece.block].append(q)
+        infosets[piece.block].append(v)
+        return v
 
-    below = jnp.zeros_like(values[:1])
+    below, found = jnp.zeros_like(values[:1]), []
     for level in layout.levels:
-        for piece in level:
-            legal = layout.blocks[piece.block].legal[:, piece.columns]
-            rest = [block[:, piece.columns] for block in blocks[piece.block][1:]]
-            found.append(stored_on_cpu(fold(legal, action_values(piece, below), *rest)))
-        below = prepend(0, *found)
+        found.append([fold_piece(piece, below) for piece in level])
+        below = _listed(layout, found, below)
     for run in layout.runs:
         below = _scan_heights(run, fold, below, values, others)
     for piece in layout.scanned:
-        action_values(piece, below)
-    return join(lax.concatenate(pieces, 1) for pieces in results)
+        fold_piece(piece, below)
+    pairs = zip(actions, infosets, strict=True)
+    return [(lax.concatenate(q, 1), lax.concatenate(v, 0)) for q, v in pairs]
+
+
+def _listed(layout: Layout, levels: Sequence[Sequence[PerInfoset]], before: Listed) -> Listed:
+    """A zero and the values of ``levels``, given that list ``before`` the last of them."""
+    if kernels.platform() != "cpu":
+        return prepend(0, *itertools.chain(*levels))
+    # A CPU would copy the leaves at each level, so it leaves room after them and fills that in.
+    if len(levels) == 1:
+        later = sum(piece.width for piece in itertools.chain(*layout.levels[1:]))
+        room = stored(jnp.zeros_like(before, shape=(later, *before.shape[1:])))
+        return stored(prepend(0, *levels[0], room))
+    start = 1 + sum(map(len, itertools.chain(*levels[:-1])))
+    return lax.dynamic_update_slice_in_dim(before, lax.concatenate(levels[-1], 0), start, 0)
 
 
 def _scan_heights(
-    run: Run, fold: Fold, below: Float[Array, "listed *L"], values: Vector, others: Sequence[Vector]
-) -> Float[Array, "more *L"]:
+    run: Run, fold: Fold, below: Listed, values: Vector, others: Sequence[Vector]
+) -> Listed:
     heights, _, width = run.slots.shape
 
     def one_height(listed: Array, step: tuple[Array, Run]) -> tuple[Array, None]:

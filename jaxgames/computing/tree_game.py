@@ -69,7 +69,7 @@ class SparseOperator:
             if factors:
                 block = block * functools.reduce(jnp.multiply, factors)[:, None]
             sums.append(stored(total(block)).reshape(-1, *block.shape[3:]))
-        return read(prepend(0, *sums), tables.order)
+        return read(jnp.concatenate(sums), tables.order)
 
 
 @jax.tree_util.register_dataclass

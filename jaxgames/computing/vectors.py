@@ -5,7 +5,7 @@ It also has padding, which every operation ignores as long as it is not NaN or i
 between a player's vectors, and with scalars, works entry by entry.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import jax
@@ -34,6 +34,8 @@ Legal = Bool[np.ndarray | Array, "actions infosets ..."]
 
 # Row by row, a sum over actions is repeated for each action, so a taller block is stored instead.
 MAX_JOINED_ROWS = 4
+# XLA fuses no concatenation of more arrays than this.
+MAX_JOINED_PARTS = 8
 
 
 @jax.tree_util.register_pytree_node_class
@@ -114,14 +116,16 @@ def columns_of(block: Block, vector: Vector) -> Columns:
 
 
 def join(blocks: Iterable[Columns]) -> Vector:
-    return stored(lax.concatenate([part for block in blocks for part in _parts(block)], 0))
-
-
-def _parts(block: Columns) -> Sequence[Vector]:
-    """A block in a flat form. Fused with the reshape, a CPU's loop would not be vectorised."""
-    if kernels.platform() == "cpu" and len(block) <= MAX_JOINED_ROWS:
-        return list(block)
-    return [stored_on_cpu(block).reshape(-1, *block.shape[2:])]
+    """Lays blocks end to end. Fused with a reshape, a CPU's loop would not be vectorised."""
+    blocks, parts = list(blocks), list[Vector]()
+    count = sum(len(block) if len(block) <= MAX_JOINED_ROWS else 1 for block in blocks)
+    by_rows = kernels.platform() == "cpu" and count <= MAX_JOINED_PARTS
+    for block in blocks:
+        if by_rows and len(block) <= MAX_JOINED_ROWS:
+            parts.extend(block)
+        else:
+            parts.append(stored_on_cpu(block).reshape(-1, *block.shape[2:]))
+    return stored(lax.concatenate(parts, 0))
 
 
 def masked(legal: Legal, columns: Columns, fill: float) -> Columns:
@@ -169,7 +173,8 @@ def normalize(game: Game, player: int, weights: Vector) -> Vector:
     """The policy in proportion to the positive weights, and uniform where there are none."""
 
     def on_block(legal: Legal, block: Columns) -> Columns:
-        positive = masked(legal, jnp.maximum(block, 0), 0)
+        # This keeps a NaN as ``maximum`` does, in fewer instructions.
+        positive = masked(legal, jnp.where(block <= 0, 0, block), 0)
         mass = total(positive)
         even = with_lanes((legal / legal.sum(0)).astype(block.dtype), block.ndim)
         return jnp.where(mass == 0, even, positive / jnp.where(mass == 0, 1, mass))

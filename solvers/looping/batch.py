@@ -43,6 +43,10 @@ class Batch:
         return self.treedef.unflatten(self.leaves)
 
     @property
+    def is_lanewise(self) -> bool:
+        return getattr(self.problems.solver, "lanewise", False)
+
+    @property
     def axes(self) -> Problem:
         """The ``in_axes`` that map over ``problems``."""
         return self.treedef.unflatten([0 if mapped else None for mapped in self.mapped])

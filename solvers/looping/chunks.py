@@ -17,6 +17,7 @@ from solvers.host_arrays import is_key, plain_array
 from solvers.looping.batch import Batch
 from solvers.looping.loop import Budget
 from solvers.looping.tiles import run_tiles
+from solvers.looping.tuning import Options, jitted
 from solvers.result import Result
 
 # A chunk is large enough to hide its call from Python, and small enough to balance the threads.
@@ -24,7 +25,7 @@ CHUNKS_PER_THREAD = 4
 MAX_CHUNK_BYTES = 2**25
 
 
-def run_chunks(batch: Batch, budget: Budget, tile: int, platform: str) -> Result:
+def run_chunks(batch: Batch, budget: Budget, tile: int, platform: str, options: Options) -> Result:
     """Solves a concrete batch. From an accelerator the results come back as NumPy arrays."""
     on_cpu = platform == "cpu"
     threads = _cores() if on_cpu else 1
@@ -38,7 +39,7 @@ def run_chunks(batch: Batch, budget: Budget, tile: int, platform: str) -> Result
         return batch.with_own_leaves(own).padded(chunk)
 
     # Other threads do not see the caller's settings, such as float64, so they only execute.
-    program = run_tiles.lower(members(0), budget, tile).compile()
+    program = jitted(run_tiles, options, "tile").lower(members(0), budget, tile).compile()
     shapes, treedef = jax.tree.flatten(program.out_info)
     outputs = [_room(batch.size, shape) for shape in shapes]
     x64 = jax.config.jax_enable_x64

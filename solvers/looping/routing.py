@@ -15,9 +15,8 @@ from solvers.looping.chunks import run_chunks
 from solvers.looping.loop import Budget, run, run_differentiably
 from solvers.looping.sharding import AnyMesh, mesh_of, run_sharded
 from solvers.looping.tiles import run_tiles, tile_size
+from solvers.looping.tuning import jitted, options_for, runs_now
 from solvers.result import Result
-
-_run = jax.jit(run)
 
 
 def solve_batch(batch: Batch, budget: Budget, mesh: AnyMesh | None = None) -> Result:
@@ -28,22 +27,18 @@ def solve_batch(batch: Batch, budget: Budget, mesh: AnyMesh | None = None) -> Re
 
 
 def _placed(batch: Batch, budget: Budget, mesh: AnyMesh | None) -> Result:
+    options = options_for(batch)
     if not any(batch.mapped):
-        return _run(batch.problems, budget)
+        return jitted(run, options)(batch.problems, budget)
     mesh = mesh_of(batch) if mesh is None else mesh
     if mesh is not None and mesh.size > 1:
-        return run_sharded(batch, budget, mesh)
+        return jitted(run_sharded, options, "mesh", "options")(batch, budget, mesh, options)
     platform = jax.default_backend()
-    tile = tile_size(batch, platform)
+    tile = tile_size(batch, platform, options)
     on_host = platform == "cpu" or any(isinstance(x, np.ndarray) for x in batch.own_leaves())
-    if batch.size > tile and on_host and _runs_now(batch):
-        return run_chunks(batch, budget, tile, platform)
-    return run_tiles(batch, budget, tile)
-
-
-def _runs_now(batch: Batch) -> bool:
-    """False under ``jit``, even where the batch is a constant of the traced function."""
-    return not is_traced((batch, jax.device_put(0)))
+    if batch.size > tile and on_host and runs_now(batch):
+        return run_chunks(batch, budget, tile, platform, options)
+    return jitted(run_tiles, options, "tile")(batch, budget, tile)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

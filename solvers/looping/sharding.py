@@ -1,6 +1,5 @@
 """Spreads a batch over a mesh. Each device solves its own games, and never hears of the others."""
 
-import functools
 import math
 from typing import Any
 
@@ -10,6 +9,7 @@ from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 from solvers.looping.batch import Batch
 from solvers.looping.loop import Budget
 from solvers.looping.tiles import run_tiles, tile_size
+from solvers.looping.tuning import Options
 from solvers.result import Result
 
 AnyMesh = Mesh | AbstractMesh
@@ -25,9 +25,8 @@ def mesh_of(batch: Batch) -> AnyMesh | None:
     return None
 
 
-@functools.partial(jax.jit, static_argnames="mesh")
-def run_sharded(batch: Batch, budget: Budget, mesh: AnyMesh) -> Result:
-    """Solves an equal share of a batch on each device."""
+def run_sharded(batch: Batch, budget: Budget, mesh: AnyMesh, options: Options) -> Result:
+    """Solves an equal share of a batch on each device, in a program that has those options."""
     split, whole = PartitionSpec(mesh.axis_names), PartitionSpec()
     padded = batch.padded(math.ceil(batch.size / mesh.size) * mesh.size)
     specs = Batch(
@@ -40,7 +39,7 @@ def run_sharded(batch: Batch, budget: Budget, mesh: AnyMesh) -> Result:
 
     @jax.shard_map(mesh=mesh, in_specs=(specs, whole), out_specs=split, check_vma=False)
     def on_device(share: Batch, budget: Budget) -> Result:
-        return run_tiles(share, budget, tile_size(share, jax.default_backend()))
+        return run_tiles(share, budget, tile_size(share, jax.default_backend(), options))
 
     result = on_device(jax.tree.map(placed, padded, specs), budget)
     if padded.size == batch.size:

@@ -1,6 +1,5 @@
 """Cuts a batch into tiles, each of which runs all its iterations before the next begins."""
 
-import functools
 import math
 
 import jax
@@ -9,30 +8,30 @@ from jax import lax
 import jaxgames as jg
 from solvers.looping.batch import Batch
 from solvers.looping.loop import Budget, begin, run, run_lanes
+from solvers.looping.tuning import VECTORISE_NARROW_TILES, Options
 from solvers.result import Result
 
 # On a CPU a tile should stay in the cache, but XLA leaves gathers of fewer lanes unvectorised.
-CPU_LANES = 128
+CPU_LANES, TUNED_CPU_LANES = 128, 64
 CPU_MAX_TILE_BYTES = 2**29
+# Lanes push a larger game out of the cache, and a tile that is not full helps only a tiny game.
+MAX_LANE_BYTES, MAX_NARROW_LANE_BYTES = 2**20, 2**14
 # On an accelerator a tile should be as wide as fits comfortably in memory.
 ACCELERATOR_TILE_BYTES = 2**32
 # About how many vectors a tabular solver keeps alive, with its intermediate results.
 LIVE_VECTORS = 8
 
 
-def is_lanewise(batch: Batch) -> bool:
-    return getattr(batch.problems.solver, "lanewise", False)
-
-
-def tile_size(batch: Batch, platform: str) -> int:
+def tile_size(batch: Batch, platform: str, options: Options = ()) -> int:
     """How many games to solve side by side. It does not grow with the batch beyond one tile."""
     per_game = _working_bytes(batch)
     if platform != "cpu":
         return math.ceil(batch.size / math.ceil(batch.size * per_game / ACCELERATOR_TILE_BYTES))
-    room = CPU_MAX_TILE_BYTES // per_game
-    if is_lanewise(batch) and room < CPU_LANES:
+    lanes = TUNED_CPU_LANES if VECTORISE_NARROW_TILES in options else CPU_LANES
+    limit = MAX_LANE_BYTES if batch.size >= lanes else MAX_NARROW_LANE_BYTES
+    if batch.is_lanewise and per_game > limit:
         return 1
-    return max(1, min(CPU_LANES, room, batch.size))
+    return max(1, min(lanes, CPU_MAX_TILE_BYTES // per_game, batch.size))
 
 
 def _working_bytes(batch: Batch) -> int:
@@ -45,7 +44,7 @@ def _working_bytes(batch: Batch) -> int:
         sequences = sum(own.num_sequences for own in game.treeplexes)
         numbers = 2 * max(leaf.size for leaf in jax.tree.leaves(game)) + LIVE_VECTORS * sequences
         size += numbers * batch.problems.game.dtype.itemsize
-    if not is_lanewise(batch):
+    if not batch.is_lanewise:
         # A population or a learner's memories may dwarf the game.
         state = jax.eval_shape(begin, one)[1].state
         size += 2 * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
@@ -58,12 +57,11 @@ def run_tile(batch: Batch, budget: Budget) -> Result:
     if batch.size == 1:
         only = batch.with_own_leaves(leaf[0] for leaf in batch.own_leaves())
         return jax.tree.map(lambda x: x[None], run(only.problems, budget))
-    if is_lanewise(batch):
+    if batch.is_lanewise:
         return run_lanes(batch.problems, batch.axes, budget)
     return jax.vmap(run, in_axes=(batch.axes, None))(batch.problems, budget)
 
 
-@functools.partial(jax.jit, static_argnames="tile")
 def run_tiles(batch: Batch, budget: Budget, tile: int) -> Result:
     """Solves a batch tile by tile, in one program."""
     if batch.size <= tile:

@@ -135,8 +135,7 @@ class RegretMinimizer(TabularSolver):
 
 def counterfactual_regret(game: jg.Game, player: int, plans: Vectors, policy: Vector) -> Vector:
     """How much more each action earns than ``policy``, in counterfactual value."""
-    values = sweeps.up(game, player, sweeps.across(game, player, plans), policy)
-    return values - sweeps.infoset_sum(game, player, policy * values)
+    return sweeps.up_regret(game, player, sweeps.across(game, player, plans), policy)
 
 
 def _accumulate(rule: Rule, regret: Vector, latest: Vector, done: Int[Array, "*L"]) -> Vector:

@@ -7,6 +7,7 @@ from jax.sharding import AbstractDevice, AbstractMesh, use_abstract_mesh
 import jaxgames as jg
 import solvers
 from jaxgames import sweeps
+from jaxgames.computing import kernels
 from solvers import registry
 from solvers.looping import on_chip, scalars
 from solvers.registry import family
@@ -14,6 +15,11 @@ from solvers.registry import family
 SOLVERS = pytest.mark.parametrize(
     "solver", [solvers.DCFR(), solvers.XFP(), solvers.MMD()], ids=["dcfr", "xfp", "mmd"]
 )
+
+
+@pytest.fixture(autouse=True)
+def sweeps_for_a_gpu(monkeypatch):
+    monkeypatch.setattr(kernels, "platform", lambda: "gpu")
 
 
 def random_kuhn(size):
