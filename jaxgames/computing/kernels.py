@@ -1,6 +1,7 @@
 """The few array operations that the sweeps are made of. All pass trailing lane axes through."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import jax
@@ -14,6 +15,8 @@ from jaxgames.compiling.ragged import PathProduct, RaggedSum
 
 # XLA fuses and vectorises a chain of additions far better than a reduction over a short axis.
 MAX_UNROLLED_TERMS = 16
+# On a CPU that holds for a long axis too, which is shortened by this factor at a time.
+TERMS_PER_STAGE = 8
 # A TPU multiplies by a one-hot matrix of up to this many entries, since its gathers are slow.
 MAX_ONE_HOT_ENTRIES = 2**21
 MIN_STORED_ON_ACCELERATOR = 2**17
@@ -87,10 +90,16 @@ def _reduction(
     combine: Callable[[Array, Array], Array], reduce: Callable[..., Array]
 ) -> Callable[[Shaped[Array, "terms *rest"]], Shaped[Array, "*rest"]]:
     def over_first_axis(terms: Shaped[Array, "terms *rest"]) -> Shaped[Array, "*rest"]:
-        if len(terms) > MAX_UNROLLED_TERMS:
+        if len(terms) <= MAX_UNROLLED_TERMS:
+            rows = [lax.index_in_dim(terms, k, keepdims=False) for k in range(len(terms))]
+            return functools.reduce(combine, rows)
+        if platform() != "cpu":
             return reduce(terms, axis=0)
-        rows = [lax.index_in_dim(terms, k, keepdims=False) for k in range(len(terms))]
-        return functools.reduce(combine, rows)
+        size = math.ceil(len(terms) / TERMS_PER_STAGE)
+        whole = len(terms) - len(terms) % size
+        parts = [lax.slice_in_dim(terms, start, start + size) for start in range(0, whole, size)]
+        result = over_first_axis(stored(functools.reduce(combine, parts)))
+        return result if whole == len(terms) else combine(result, over_first_axis(terms[whole:]))
 
     return over_first_axis
 

@@ -125,8 +125,10 @@ def _fold_up(
         below = _scan_heights(run, fold, below, values, others)
     for piece in layout.scanned:
         fold_piece(piece, below)
-    pairs = zip(actions, infosets, strict=True)
-    return [(lax.concatenate(q, 1), lax.concatenate(v, 0)) for q, v in pairs]
+    return [
+        (stored_on_cpu(lax.concatenate(q, 1)), stored_on_cpu(lax.concatenate(v, 0)))
+        for q, v in zip(actions, infosets, strict=True)
+    ]
 
 
 def _listed(layout: Layout, levels: Sequence[Sequence[PerInfoset]], before: Listed) -> Listed:

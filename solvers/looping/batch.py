@@ -9,9 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from solvers.looping.loop import Problem
+import jaxgames as jg
+from solvers.looping.loop import Problem, begin
 
 Shape = tuple[int, ...]
+
+# About how many vectors a tabular solver keeps alive, with its intermediate results.
+LIVE_VECTORS = 8
 
 
 @jax.tree_util.register_dataclass
@@ -58,6 +62,22 @@ class Batch:
     def with_own_leaves(self, own: Iterable[Any]) -> Self:
         new, pairs = iter(own), zip(self.leaves, self.mapped, strict=True)
         return dataclasses.replace(self, leaves=tuple(next(new) if m else x for x, m in pairs))
+
+    def member_bytes(self) -> int:
+        """About how much memory it takes to solve one member."""
+        one = self.with_own_leaves(
+            jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in self.own_leaves()
+        ).problems
+        size = 1
+        if isinstance(game := one.game, jg.Game):
+            vectors = LIVE_VECTORS * sum(own.num_sequences for own in game.treeplexes)
+            numbers = 2 * max(leaf.size for leaf in jax.tree.leaves(game)) + vectors
+            size += numbers * self.problems.game.dtype.itemsize
+        if not self.is_lanewise:
+            # A population or a learner's memories may dwarf the game.
+            state = jax.eval_shape(begin, one)[1].state
+            size += 2 * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+        return size
 
     def padded(self, size: int) -> Self:
         """Repeats the last member, which is sure to be valid and to stop no later than itself."""

@@ -5,9 +5,8 @@ import math
 import jax
 from jax import lax
 
-import jaxgames as jg
 from solvers.looping.batch import Batch
-from solvers.looping.loop import Budget, begin, run, run_lanes
+from solvers.looping.loop import Budget, run, run_lanes
 from solvers.looping.tuning import VECTORISE_NARROW_TILES, Options
 from solvers.result import Result
 
@@ -18,13 +17,11 @@ CPU_MAX_TILE_BYTES = 2**29
 MAX_LANE_BYTES, MAX_NARROW_LANE_BYTES = 2**20, 2**14
 # On an accelerator a tile should be as wide as fits comfortably in memory.
 ACCELERATOR_TILE_BYTES = 2**32
-# About how many vectors a tabular solver keeps alive, with its intermediate results.
-LIVE_VECTORS = 8
 
 
 def tile_size(batch: Batch, platform: str, options: Options = ()) -> int:
     """How many games to solve side by side. It does not grow with the batch beyond one tile."""
-    per_game = _working_bytes(batch)
+    per_game = batch.member_bytes()
     if platform != "cpu":
         return math.ceil(batch.size / math.ceil(batch.size * per_game / ACCELERATOR_TILE_BYTES))
     lanes = TUNED_CPU_LANES if VECTORISE_NARROW_TILES in options else CPU_LANES
@@ -32,23 +29,6 @@ def tile_size(batch: Batch, platform: str, options: Options = ()) -> int:
     if batch.is_lanewise and per_game > limit:
         return 1
     return max(1, min(lanes, CPU_MAX_TILE_BYTES // per_game, batch.size))
-
-
-def _working_bytes(batch: Batch) -> int:
-    """About how much memory it takes to solve one member of a batch."""
-    one = batch.with_own_leaves(
-        jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in batch.own_leaves()
-    ).problems
-    size = 1
-    if isinstance(game := one.game, jg.Game):
-        sequences = sum(own.num_sequences for own in game.treeplexes)
-        numbers = 2 * max(leaf.size for leaf in jax.tree.leaves(game)) + LIVE_VECTORS * sequences
-        size += numbers * batch.problems.game.dtype.itemsize
-    if not batch.is_lanewise:
-        # A population or a learner's memories may dwarf the game.
-        state = jax.eval_shape(begin, one)[1].state
-        size += 2 * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-    return size
 
 
 @jax.jit

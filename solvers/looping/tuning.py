@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 
-import jaxgames as jg
 from jaxgames.tracing import is_traced
 from solvers.looping.batch import Batch
 
@@ -16,9 +15,11 @@ Options = tuple[tuple[str, Any], ...]
 VECTORISE_NARROW_TILES = ("xla_backend_optimization_level", 2)
 # Without this, XLA copies each vector of the state that a step reads late.
 UPDATE_IN_PLACE = ("xla_cpu_copy_insertion_use_region_analysis", True)
-# jax 0.12 makes a loop one kernel on one core. That pays until a sweep is worth sharing out.
-USE_ALL_CORES = ("xla_disable_hlo_passes", "small-while-loop-hoisting")
-MIN_SEQUENCES_FOR_ALL_CORES = 2**18
+# XLA cuts large arrays up for several cores, which slows the code, and jax 0.12 then runs the whole
+# loop as one kernel on one core. Only one large game is better shared out.
+ONE_CORE = ("xla_disable_hlo_passes", "cpu-parallel-task-assigner")
+ALL_CORES = ("xla_disable_hlo_passes", "small-while-loop-hoisting")
+MIN_BYTES_FOR_ALL_CORES = 2**26
 
 
 def runs_now(batch: Batch) -> bool:
@@ -32,12 +33,8 @@ def options_for(batch: Batch) -> Options:
         return ()
     if jax.config.read("jax_disable_most_optimizations"):
         return ()
-    options: Options = (VECTORISE_NARROW_TILES, UPDATE_IN_PLACE)
-    game = batch.problems.game
-    alone = isinstance(game, jg.Game) and not any(batch.mapped)
-    if alone and sum(own.num_sequences for own in game.treeplexes) >= MIN_SEQUENCES_FOR_ALL_CORES:
-        return (*options, USE_ALL_CORES)
-    return options
+    share_out = not any(batch.mapped) and batch.member_bytes() >= MIN_BYTES_FOR_ALL_CORES
+    return VECTORISE_NARROW_TILES, UPDATE_IN_PLACE, ALL_CORES if share_out else ONE_CORE
 
 
 @functools.cache
