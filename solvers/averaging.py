@@ -3,23 +3,23 @@
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import ArrayLike
 
 import jaxgames as jg
 from jaxgames import sweeps
+from jaxgames.computing import kernels
 from jaxgames.sweeps import Vector, Vectors
 
 
 class Average(NamedTuple):
-    """Per player, the mean and the change last added to it.
+    """Per player, the mean and what rounding has so far left out of it (Kahan summation).
 
-    A plain float32 mean stops moving once the steps fall below its last digit. So each change
-    makes up for what rounding left out of the one before (Kahan summation). Keeping the change
-    rather than that remainder lets both vectors be updated in place.
+    Without the second, a float32 mean stops moving once the steps fall below its last digit.
     """
 
     mean: Vectors
-    change: Vectors
+    lost: Vectors
 
     @classmethod
     def of(cls, plans: Vectors) -> Self:
@@ -27,12 +27,13 @@ class Average(NamedTuple):
 
     def toward(self, player: int, plan: Vector, share: ArrayLike) -> Self:
         """Moves one player's mean to ``(1 - share) * mean + share * plan``."""
-        mean, change = self.mean[player], self.change[player]
-        before = mean - change
-        lost = change - (mean - before)
-        change = share * (plan - mean) + lost
-        moved = self.mean.updated(player, mean + change)
-        return type(self)(moved, self.change.updated(player, change))
+        mean = self.mean[player]
+        change = share * (plan - mean) + self.lost[player]
+        lost = change - ((mean + change) - mean)
+        if kernels.platform() == "cpu":
+            # Once nothing else reads the old mean, XLA can move it in place.
+            mean, change, lost = lax.optimization_barrier((mean, change, lost))
+        return type(self)(self.mean.updated(player, mean + change), self.lost.updated(player, lost))
 
     def policy(self, game: jg.Game) -> Vectors:
         """The policy whose plans are the means."""

@@ -45,6 +45,12 @@ def our_rate(session: Session, case: Case, solver: str = "CFR") -> Cell:
     return session.measure(OURS, name, "timing:profile", *arguments, alone=solver == "CFR")
 
 
+def our_growth(session: Session, name: str, small: list[Any], large: list[Any]) -> Cell:
+    """The ratio of two solves' iteration times, each given by the arguments of ``Solve``."""
+    arguments = ("ours:Solve", [small, large], [session.effort[0], 2 * session.effort[1] - 1])
+    return session.measure(OURS, f"growth to {name}", "timing:in_turn", *arguments)
+
+
 def peer_rate(session: Session, peer: str, case: Case) -> Cell:
     arguments = (f"peers.{peer}:Solver", [case.theirs], case.checked, session.effort)
     return session.measure(peer, case.label, "timing:profile", *arguments, alone=True)

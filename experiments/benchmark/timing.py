@@ -99,6 +99,26 @@ def rate(contender: Contender, seconds: float, samples: int) -> dict[str, Any]:
     return {"iteration": each, "call": call, "cores": statistics.median(cores)}
 
 
+def in_turn(name: str, arguments: list[list[Any]], effort: list[Any]) -> Findings:
+    """Samples of how many times longer an iteration takes for the second of two contenders.
+
+    They take turns, so that a change in the machine's speed meets both.
+    """
+    seconds, samples = effort
+    contenders = [lookup(name)(*own) for own in arguments]
+    for contender in contenders:
+        contender.advance(1)
+    rates = [rate(contender, seconds, 1) for contender in contenders]
+    length = max(seconds, *(4 * own["call"] for own in rates))
+    counts = [math.ceil(length / own["iteration"][0]) for own in rates]
+    ratios = []
+    for _ in range(samples):
+        pairs = zip(contenders, counts, strict=True)
+        first, second = ((own.seconds(count) - own.seconds(0)) / count for own, count in pairs)
+        ratios.append(second / first)
+    yield {"ratio": ratios}
+
+
 def run_for(name: str, arguments: list[Any], iterations: int) -> Findings:
     """The time of a known number of iterations, compiling apart, and the NashConv after them."""
     contender = lookup(name)(*arguments)

@@ -86,6 +86,12 @@ def prepend(value: float, *vectors: Float[Array, "_ *L"]) -> Float[Array, "_ *L"
     return lax.concatenate([first, *vectors], 0)
 
 
+def without_residue(values: Float[Array, "..."], scale: Float[Array, "..."]) -> Float[Array, "..."]:
+    """Zeroes what is within one rounding of ``scale``. Derivatives pass unchanged."""
+    residue = abs(values) <= jnp.finfo(values.dtype).eps * scale
+    return values - lax.stop_gradient(jnp.where(residue, values, 0))
+
+
 def _reduction(
     combine: Callable[[Array, Array], Array], reduce: Callable[..., Array]
 ) -> Callable[[Shaped[Array, "terms *rest"]], Shaped[Array, "*rest"]]:

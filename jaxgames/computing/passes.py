@@ -23,6 +23,7 @@ from jaxgames.computing.kernels import (
     sum_segments,
     take,
     total,
+    without_residue,
 )
 from jaxgames.computing.vectors import Columns, Legal, Vector, columns_of, join, masked, shifted
 
@@ -72,8 +73,13 @@ def up(game: Game, player: int, values: Vector, policy: Vector) -> Vector:
 
 
 def up_regret(game: Game, player: int, values: Vector, policy: Vector) -> Vector:
-    """Counterfactual regrets: ``up``, less what ``policy`` earns at the sequence's infoset."""
-    return join(q - v for q, v in _fold_up(game.treeplex(player).layout, _expected, values, policy))
+    """Counterfactual regrets: ``up``, less what ``policy`` earns at the sequence's infoset.
+
+    A difference in the last two bits is zero. Regret matching would otherwise jump to one of
+    several tied actions, and to another on the next machine.
+    """
+    blocks = _fold_up(game.treeplex(player).layout, _expected, values, policy)
+    return join(without_residue(q - v, 2 * abs(v)) for q, v in blocks)
 
 
 def up_max(game: Game, player: int, values: Vector) -> Vector:

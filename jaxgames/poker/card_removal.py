@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgames.computing.kernels import stored, take
+from jaxgames.computing.kernels import stored, take, without_residue
 
 Hands = Int[np.ndarray, "H cards"]
 Reach = Float[Array, "H B T *L"]
@@ -44,10 +44,9 @@ def compatible_sum(hands: Hands, reach: Reach) -> Reach:
     return total - take(per_card, hands[:, 0]) - take(per_card, hands[:, 1]) + reach
 
 
-def without_residue(sums: Reach, reach: Reach) -> Reach:
-    """Zeroes the compatible sums that are only rounding, so that nothing divides by them."""
-    residue = abs(sums) <= 16 * jnp.finfo(sums.dtype).eps * abs(reach).sum(axis=0)
-    return sums - jax.lax.stop_gradient(jnp.where(residue, sums, 0))
+def compatible_mass(hands: Hands, reach: Reach) -> Reach:
+    """``compatible_sum``, but zero where it is only rounding, so that nothing divides by that."""
+    return without_residue(compatible_sum(hands, reach), 16 * abs(reach).sum(axis=0))
 
 
 def rank_hands(hands: Hands, strength: Float[Array, "H B"]) -> tuple[Ranking, ...]:

@@ -16,10 +16,10 @@ from jaxgames.computing.kernels import prepend, stored, take, with_lanes
 from jaxgames.poker.betting import SHOWDOWN
 from jaxgames.poker.card_removal import (
     Ranking,
+    compatible_mass,
     compatible_sum,
     rank_hands,
     showdown_margin,
-    without_residue,
 )
 from jaxgames.poker.structure import Ending, FactoredStructure
 
@@ -82,7 +82,7 @@ class FactoredOperator:
         )
         reach = stored(weights[1 - player] * take(plan, ending.slots[1 - player]))
         if not paying:
-            return weights[player] * without_residue(compatible_sum(hands, reach), reach)
+            return weights[player] * compatible_mass(hands, reach)
         if ending.kind == SHOWDOWN:
             return weights[player] * stakes * showdown_margin(self.rankings, reach)
         folds = with_lanes(betting.player[betting.parent[ending.nodes]] == player, stakes.ndim)

@@ -4,6 +4,7 @@ XLA runs one program's tiles on one core, so on a CPU each core gets a thread. A
 one tile at a time, so the batch may be larger than its memory.
 """
 
+import itertools
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -30,33 +31,50 @@ def run_chunks(batch: Batch, budget: Budget, tile: int, platform: str, options: 
     on_cpu = platform == "cpu"
     threads = _cores() if on_cpu else 1
     batch = batch.with_own_leaves(map(_on_host, batch.own_leaves()))
-    tile_bytes = sum(leaf.nbytes for leaf in batch.own_leaves()) * tile / batch.size
-    tiles = min(batch.size / tile / threads / CHUNKS_PER_THREAD, MAX_CHUNK_BYTES / tile_bytes)
-    chunk = tile * (2 ** int(math.log2(max(tiles, 1))) if on_cpu else 1)
+    capacity = _tiles_per_chunk(batch, tile, threads) if on_cpu else 1
+    chunks = _even_chunks(batch.size, tile, capacity, threads)
 
-    def members(start: int) -> Batch:
-        own = (leaf[start : start + chunk] for leaf in batch.own_leaves())
-        return batch.with_own_leaves(own).padded(chunk)
+    def members(chunk: slice) -> Batch:
+        own = (leaf[chunk] for leaf in batch.own_leaves())
+        return batch.with_own_leaves(own).padded(capacity * tile)
 
     # Other threads do not see the caller's settings, such as float64, so they only execute.
-    program = jitted(run_tiles, options, "tile").lower(members(0), budget, tile).compile()
+    program = (
+        jitted(run_tiles, options, "tile").lower(members(chunks[0]), budget, tile, 0).compile()
+    )
     shapes, treedef = jax.tree.flatten(program.out_info)
     outputs = [_room(batch.size, shape) for shape in shapes]
     x64 = jax.config.jax_enable_x64
 
-    def solve_chunk(start: int) -> None:
+    def solve_chunk(chunk: slice) -> None:
         with jax.enable_x64(x64):
-            leaves = jax.tree.leaves(program(members(start), budget))
+            wanted = chunk.stop - chunk.start
+            leaves = jax.tree.leaves(program(members(chunk), budget, wanted))
             for output, leaf in zip(outputs, leaves, strict=True):
-                output[start : start + chunk] = plain_array(leaf)[: batch.size - start]
+                output[chunk] = plain_array(leaf)[:wanted]
 
     pool = ThreadPoolExecutor(threads)
     try:
-        list(pool.map(solve_chunk, range(0, batch.size, chunk)))
+        list(pool.map(solve_chunk, chunks))
     finally:
         pool.shutdown(cancel_futures=True)
     pairs = zip(outputs, shapes, strict=True)
     return jax.tree.unflatten(treedef, [_restored(*pair, on_cpu) for pair in pairs])
+
+
+def _tiles_per_chunk(batch: Batch, tile: int, threads: int) -> int:
+    """A power of two, so that batches of similar sizes share a program."""
+    tile_bytes = sum(leaf.nbytes for leaf in batch.own_leaves()) * tile / batch.size
+    tiles = min(batch.size / tile / threads / CHUNKS_PER_THREAD, MAX_CHUNK_BYTES / tile_bytes)
+    return 2 ** int(math.log2(max(tiles, 1)))
+
+
+def _even_chunks(size: int, tile: int, capacity: int, threads: int) -> list[slice]:
+    """Ranges of whole tiles, so many that the threads finish together."""
+    tiles = math.ceil(size / tile)
+    count = min(tiles, threads * math.ceil(tiles / capacity / threads))
+    edges = (min(size, tile * (tiles * k // count)) for k in range(count + 1))
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
 def _cores() -> int:

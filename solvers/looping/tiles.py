@@ -3,7 +3,9 @@
 import math
 
 import jax
+import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array
 
 from solvers.looping.batch import Batch
 from solvers.looping.loop import Budget, run, run_lanes
@@ -42,11 +44,17 @@ def run_tile(batch: Batch, budget: Budget) -> Result:
     return jax.vmap(run, in_axes=(batch.axes, None))(batch.problems, budget)
 
 
-def run_tiles(batch: Batch, budget: Budget, tile: int) -> Result:
-    """Solves a batch tile by tile, in one program."""
+def run_tiles(batch: Batch, budget: Budget, tile: int, wanted: int | None = None) -> Result:
+    """Solves a batch tile by tile, in one program. Tiles past ``wanted`` games take no step."""
     if batch.size <= tile:
         return run_tile(batch, budget)
     tiles = math.ceil(batch.size / tile)
     tiled = [x.reshape(tiles, tile, *x.shape[1:]) for x in batch.padded(tiles * tile).own_leaves()]
-    results = lax.map(lambda own: run_tile(batch.with_own_leaves(own), budget), tiled)
+    needed = tile * jnp.arange(tiles) < (batch.size if wanted is None else wanted)
+
+    def solve_tile(step: tuple[list[Array], Array]) -> Result:
+        own, iterations = step
+        return run_tile(batch.with_own_leaves(own), budget._replace(iterations=iterations))
+
+    results = lax.map(solve_tile, (tiled, jnp.where(needed, budget.iterations, 0)))
     return jax.tree.map(lambda x: x.reshape(tiles * tile, *x.shape[2:])[: batch.size], results)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
+from jaxgames import sweeps
 from jaxgames.computing import kernels
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
@@ -60,6 +61,15 @@ def test_metrics_equal_a_walk_over_histories(seed, players, depth, x64):
         jg.realization_plan(game, policy),
         [rows * reach[:, :1] for rows, reach in zip(policy, reaches, strict=True)],
     )
+
+    @jax.jit
+    def regrets(game):
+        own = sweeps.policy_vectors(game, policy)
+        payoffs = sweeps.across(game, 0, sweeps.plans_of(game, own))
+        return sweeps.to_dense(game, 0, sweeps.up_regret(game, 0, payoffs, own[0]))
+
+    earned = (values[0] * policy[0]).sum(1, keepdims=True)
+    assert_close(regrets(game), game.legal[0] * (values[0] - earned))
 
     response = jg.best_response(game, policy, 0)
     earned, values, _ = by_histories(game, (np.asarray(response.policy), *policy[1:]))
@@ -119,7 +129,7 @@ def test_the_code_for_a_tpu_gives_the_same_numbers(monkeypatch):
 
     @jax.jit
     def gains(game):
-        return jg.sweeps.values_and_gains(game, jg.sweeps.policy_vectors(game, policy))[1]
+        return sweeps.values_and_gains(game, sweeps.policy_vectors(game, policy))[1]
 
     assert "dot_general" in gains.lower(game).as_text()
     np.testing.assert_allclose(gains(game), expected, rtol=1e-5)

@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import json
 import os
 import sys
@@ -72,10 +73,30 @@ def test_a_rate_leaves_out_the_fixed_cost_and_is_not_misled_by_a_delay():
     assert found["iteration"] == pytest.approx([1e-6] * 5)
 
 
+def test_contenders_that_take_turns_are_compared_fairly_on_a_machine_that_slows(monkeypatch):
+    clock = itertools.count()
+
+    class Slowing(timing.Contender):
+        restarts = True
+
+        def __init__(self, each):
+            self.each = each
+
+        def advance(self, iterations):
+            pass
+
+        def seconds(self, iterations):
+            return (0.01 + self.each * iterations) * 1.02 ** next(clock)
+
+    monkeypatch.setattr(timing, "lookup", lambda name: Slowing)
+    (found,) = timing.in_turn("", [[1e-6], [3e-6]], [0.2, 20])
+    assert found["ratio"] == pytest.approx([3] * 20, rel=0.05)
+
+
 def test_growth_is_scaled_to_ten_times_the_histories():
-    small = {"histories": 10, "build": 1, "iteration": [1], "baseline_bytes": 5, "peak_bytes": 6}
-    large = small | {"histories": 1000, "build": 100, "iteration": [10_000], "peak_bytes": 9}
-    assert scaling._growth(small, large) == pytest.approx([10, 100, 2])
+    small = {"histories": 10, "build": 1, "baseline_bytes": 5, "peak_bytes": 6}
+    large = small | {"histories": 1000, "build": 100, "peak_bytes": 9}
+    assert scaling._growth(small, large, 10_000) == pytest.approx([10, 100, 2])
 
 
 def test_a_solver_that_gives_up_early_does_not_score_as_fast():

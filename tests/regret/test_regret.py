@@ -104,3 +104,16 @@ def test_the_cce_gap_needs_tracked_play():
 def test_impossible_hyperparameters_are_refused():
     with pytest.raises(ValueError, match="DCFR: gamma must be finite and at least 0, not -1"):
         solvers.DCFR(gamma=-1)
+
+
+def test_actions_tied_but_for_rounding_stay_tied():
+    row = np.float32([0.3, 0.7, 0.1])
+    game = jg.zero_sum(np.stack([row, np.nextafter(row, np.float32(1))]))
+    state = solvers.solve(game, solvers.CFR(), 5).state
+    assert solvers.CFR().current_policy(game, state)[0].tolist() == [[0.5, 0.5]]
+
+
+def test_three_player_kuhn_follows_openspiel_through_its_ties_in_float32():
+    # OpenSpiel's CFRSolver, in float64. Breaking one tie in the second iteration gives 0.341.
+    result = solvers.solve(jg.load("kuhn_poker(players=3)"), solvers.CFR(), 10)
+    assert result.nash_conv == pytest.approx(0.3124812, abs=1e-5)

@@ -47,8 +47,10 @@ def run(session: Session, axes: Any) -> list[Table]:
                 session.aim(f"{label}: × OpenSpiel", speedup, "≥", bound)
                 session.aim(f"{label}: vmap over direct", slowdown, "≤", 1.3)
                 session.aim(f"{label}: seconds to compile", direct.get("compile"), "≤", 8)
-        if 1024 in costs:
-            growth = ratio(costs[sizes[-1]], costs[1024])
+        if 1024 in costs and session.on_cpu:
+            pair = ([case.ours, "CFR", size, session.seed] for size in (1024, sizes[-1]))
+            cell = cases.our_growth(session, f"{sizes[-1]:,} × {case.label}", *pair)
+            growth = ratio(median(cell, "ratio"), sizes[-1] / 1024)
             session.aim(f"{case.label}: cost per game, {sizes[-1]:,} over 1,024", growth, "≤", 1)
 
         (line,) = axes.loglog(sizes, list(costs.values()), "o-", label=case.label)

@@ -1,6 +1,5 @@
 """How build time, iteration time and memory grow with the histories."""
 
-import itertools
 import math
 from typing import Any
 
@@ -11,22 +10,25 @@ from experiments.harness import Table
 
 LEDUC = [
     cases.Case(f"Leduc, {ranks} ranks", f"leduc_poker(ranks={ranks}, form=tree)")
-    for ranks in (5, 10, 21)
+    for ranks in (3, 5, 10, 21)
 ]
 FAMILIES = (LEDUC, [cases.LIARS_DICE, cases.LARGE])
 QUANTITIES = ("build", "iteration", "memory")
 NOTE = """Growth is from the game in the row above, scaled to ten times the histories. Memory is \
-the process's peak, less what it held before it built the game."""
+the process's peak, less what it held before it built the game. For the growth of an iteration \
+the two games are timed again, in turns."""
 
 
 def run(session: Session, axes: Any) -> list[Table]:
     rows, growths = [], {}
     for family in [[cases.KUHN, cases.KUHN_3]] if session.quick else FAMILIES:
         cells = [cases.our_rate(session, case) for case in family]
-        for case, (before, cell) in zip(family, itertools.pairwise([{}, *cells]), strict=True):
-            growth = _growth(before, cell)
-            if before:
-                growths[case.label] = growth
+        for index, (case, cell) in enumerate(zip(family, cells, strict=True)):
+            growth: list[float | None] = [None] * len(QUANTITIES)
+            if index:
+                pair = ([own.ours, "CFR"] for own in family[index - 1 : index + 1])
+                slower = median(cases.our_growth(session, case.label, *pair), "ratio")
+                growths[case.label] = growth = _growth(cells[index - 1], cell, slower)
                 for quantity, value in zip(QUANTITIES, growth, strict=True):
                     name = f"{case.label}: {quantity} per tenfold histories"
                     session.aim(name, value, "≤", 12)
@@ -46,7 +48,7 @@ def _memory(cell: Cell) -> int | None:
     return cell["peak_bytes"] - cell["baseline_bytes"] if cell.get("peak_bytes") else None
 
 
-def _growth(small: Cell, large: Cell) -> list[float | None]:
-    size = ratio(large.get("histories"), small.get("histories"))
-    factors = [ratio(of(large), of(small)) for of in (lambda c: c.get("build"), median, _memory)]
+def _growth(small: Cell, large: Cell, slower: float | None) -> list[float | None]:
+    size, build = (ratio(large.get(key), small.get(key)) for key in ("histories", "build"))
+    factors = build, slower, ratio(_memory(large), _memory(small))
     return [factor ** (1 / math.log10(size)) if factor and size else None for factor in factors]

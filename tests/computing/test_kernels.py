@@ -1,0 +1,17 @@
+import jax
+import numpy as np
+import pytest
+
+from jaxgames.computing import kernels
+
+pytestmark = pytest.mark.usefixtures("x64", "unoptimized")
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_an_axis_of_any_length_is_reduced_whole(platform, monkeypatch):
+    monkeypatch.setattr(kernels, "platform", lambda: platform)
+    random = np.random.default_rng(0)
+    tables = [random.uniform(0.5, 1.5, (terms, 3)) for terms in (1, 16, 17, 24, 151)]
+    for ours, theirs in ((kernels.total, np.sum), (kernels.largest, np.max)):
+        found = jax.jit(lambda tables, ours=ours: list(map(ours, tables)))(tables)
+        np.testing.assert_allclose(found, [theirs(table, axis=0) for table in tables], rtol=1e-13)

@@ -1,0 +1,60 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxgames as jg
+import solvers
+from solvers.looping import chunks, tiles, tuning
+from solvers.looping.batch import Batch
+from solvers.looping.loop import Problem
+
+pytestmark = [
+    pytest.mark.skipif(jax.default_backend() != "cpu", reason="the options are for a CPU"),
+    pytest.mark.usefixtures("x64"),
+]
+CFR = solvers.CFR()
+
+
+def batch_of(game, size=None):
+    shape = (size,) if size else ()
+    problem = Problem(game, CFR, None, None, np.zeros(shape))
+    return Batch.of(problem, ((), (), (), (), shape), shape)
+
+
+def test_options_change_no_result_and_stay_out_of_the_callers_jit(monkeypatch):
+    game = jg.load("kuhn_poker")
+    expected = jax.jit(lambda: solvers.solve(game, CFR, 30).policy)()
+    assert tuning.ONE_CORE in tuning.options_for(batch_of(game))
+    np.testing.assert_allclose(solvers.solve(game, CFR, 30).policy, expected, atol=1e-12)
+    monkeypatch.setattr(tuning, "MIN_BYTES_FOR_ALL_CORES", 0)
+    assert tuning.ALL_CORES in tuning.options_for(batch_of(game))
+    np.testing.assert_allclose(solvers.solve(game, CFR, 30).policy, expected, atol=1e-12)
+
+
+def test_a_user_who_turned_optimizations_off_keeps_them_off(unoptimized):
+    assert tuning.options_for(batch_of(jg.load("kuhn_poker"))) == ()
+
+
+@pytest.mark.parametrize(
+    ("spec", "size", "lanes"),
+    [
+        ("kuhn_poker", 20, 20),
+        ("kuhn_poker", 1000, 64),
+        ("leduc_poker", 20, 1),
+        ("leduc_poker", 1000, 64),
+        ("liars_dice", 1000, 1),
+    ],
+)
+def test_games_share_a_tile_only_where_lanes_pay(spec, size, lanes):
+    batch = batch_of(jg.load(spec), size)
+    assert tiles.tile_size(batch, "cpu", tuning.options_for(batch)) == lanes
+
+
+@pytest.mark.parametrize("cores", [1, 2, 3])
+def test_every_game_is_solved_however_the_tiles_are_shared_out(cores, monkeypatch):
+    monkeypatch.setattr(chunks, "_cores", lambda: cores)
+    monkeypatch.setattr(chunks, "MAX_CHUNK_BYTES", 2**16 + 2**14)
+    kuhn, scales = jg.load("kuhn_poker"), 2.0 ** (np.arange(64 * 26 + 5) % 7)
+    result = solvers.solve(kuhn.with_payoffs(np.multiply.outer(scales, kuhn.payoffs)), CFR, 30)
+    assert (result.iterations == 30).all()
+    np.testing.assert_allclose(result.nash_conv, scales * solvers.solve(kuhn, CFR, 30).nash_conv)
