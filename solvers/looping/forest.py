@@ -11,8 +11,10 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxgames import sweeps
 from jaxgames.compiling.forest import Forest
 from jaxgames.computing.vectors import is_vectors
+from solvers.looping.batch import Batch
 from solvers.looping.iterating import iterate
 from solvers.looping.loop import Budget, Problem, Progress, begin, final_status, in_blocks, judged
+from solvers.looping.tuning import jitted, options_for
 from solvers.result import Result, Status
 
 
@@ -25,10 +27,10 @@ def run_forest(forest: Forest, solver: Any, target: Any, budget: Budget) -> Resu
         np.repeat(np.arange(len(first) - 1), np.diff(first)) for first in forest.first_sequence
     )
     problem = Problem(forest.game, solver, None, None, target)
-    return _run_forest(problem, forest.first_sequence[:, :-1], owners, budget)
+    run = jitted(_run_forest, options_for(Batch.of(problem, [()] * len(problem), ())))
+    return run(problem, forest.first_sequence[:, :-1], owners, budget)
 
 
-@jax.jit
 def _run_forest(
     problem: Problem,
     roots: Int[Array, "P members"],
