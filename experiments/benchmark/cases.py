@@ -45,9 +45,11 @@ def our_rate(session: Session, case: Case, solver: str = "CFR") -> Cell:
     return session.measure(OURS, name, "timing:profile", *arguments, alone=solver == "CFR")
 
 
-def our_growth(session: Session, name: str, small: list[Any], large: list[Any]) -> Cell:
+def our_growth(
+    session: Session, name: str, pair: list[list[Any]], same_count: bool = False
+) -> Cell:
     """The ratio of two solves' iteration times, each given by the arguments of ``Solve``."""
-    arguments = ("ours:Solve", [small, large], [session.effort[0], 2 * session.effort[1] - 1])
+    arguments = ("ours:Solve", pair, same_count, [session.effort[0], 2 * session.effort[1] - 1])
     return session.measure(OURS, f"growth to {name}", "timing:in_turn", *arguments)
 
 

@@ -99,10 +99,11 @@ def rate(contender: Contender, seconds: float, samples: int) -> dict[str, Any]:
     return {"iteration": each, "call": call, "cores": statistics.median(cores)}
 
 
-def in_turn(name: str, arguments: list[list[Any]], effort: list[Any]) -> Findings:
+def in_turn(name: str, arguments: list[list[Any]], same_count: bool, effort: list[Any]) -> Findings:
     """Samples of how many times longer an iteration takes for the second of two contenders.
 
-    They take turns, so that a change in the machine's speed meets both.
+    They take turns of equal length, so that a change in the machine's speed meets both. With
+    ``same_count`` the first fills its turn with several solves as long as the second's.
     """
     seconds, samples = effort
     contenders = [lookup(name)(*own) for own in arguments]
@@ -111,12 +112,13 @@ def in_turn(name: str, arguments: list[list[Any]], effort: list[Any]) -> Finding
     rates = [rate(contender, seconds, 1) for contender in contenders]
     length = max(seconds, *(4 * own["call"] for own in rates))
     counts = [math.ceil(length / own["iteration"][0]) for own in rates]
-    ratios = []
-    for _ in range(samples):
-        pairs = zip(contenders, counts, strict=True)
-        first, second = ((own.seconds(count) - own.seconds(0)) / count for own, count in pairs)
-        ratios.append(second / first)
-    yield {"ratio": ratios}
+
+    def turn(index: int) -> float:
+        own, count = contenders[index], min(counts) if same_count else counts[index]
+        calls = round(counts[index] / count)
+        return statistics.mean(own.seconds(count) - own.seconds(0) for _ in range(calls)) / count
+
+    yield {"ratio": [turn(1) / turn(0) for _ in range(samples)]}
 
 
 def run_for(name: str, arguments: list[Any], iterations: int) -> Findings:

@@ -5,7 +5,8 @@ It also has padding, which every operation ignores as long as it is not NaN or i
 between a player's vectors, and with scalars, works entry by entry.
 """
 
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import jax
@@ -36,6 +37,8 @@ Legal = Bool[np.ndarray | Array, "actions infosets ..."]
 MAX_JOINED_ROWS = 4
 # XLA fuses no concatenation of more arrays than this.
 MAX_JOINED_PARTS = 8
+# It shares a longer one among cores, with code that is slower than writing the parts one by one.
+MIN_WRITTEN_IN_PARTS = 2**18
 
 
 @jax.tree_util.register_pytree_node_class
@@ -116,16 +119,32 @@ def columns_of(block: Block, vector: Vector) -> Columns:
 
 
 def join(blocks: Iterable[Columns]) -> Vector:
-    """Lays blocks end to end. Fused with a reshape, a CPU's loop would not be vectorised."""
-    blocks, parts = list(blocks), list[Vector]()
-    count = sum(len(block) if len(block) <= MAX_JOINED_ROWS else 1 for block in blocks)
-    by_rows = kernels.platform() == "cpu" and count <= MAX_JOINED_PARTS
-    for block in blocks:
-        if by_rows and len(block) <= MAX_JOINED_ROWS:
-            parts.extend(block)
-        else:
-            parts.append(stored_on_cpu(block).reshape(-1, *block.shape[2:]))
-    return stored(lax.concatenate(parts, 0))
+    """Lays blocks end to end."""
+    blocks = list(blocks)
+    if kernels.platform() == "cpu":
+        size = sum(block.shape[0] * block.shape[1] for block in blocks)
+        if size >= MIN_WRITTEN_IN_PARTS:
+            return stored(_written_in_turn(_rows(blocks)))
+        if len(rows := _rows(blocks)) <= MAX_JOINED_PARTS:
+            return stored(lax.concatenate(rows, 0))
+    return stored(lax.concatenate(list(map(_flat, blocks)), 0))
+
+
+def _flat(block: Columns) -> Vector:
+    """Fused with the reshape, a CPU's loop would not be vectorised."""
+    return stored_on_cpu(block).reshape(-1, *block.shape[2:])
+
+
+def _rows(blocks: Iterable[Columns]) -> list[Vector]:
+    return [row for own in blocks for row in (own if len(own) <= MAX_JOINED_ROWS else [_flat(own)])]
+
+
+def _written_in_turn(parts: Sequence[Vector]) -> Vector:
+    *starts, size = itertools.accumulate(map(len, parts), initial=0)
+    vector = stored(jnp.zeros_like(parts[0], shape=(size, *parts[0].shape[1:])))
+    for start, part in zip(starts, parts, strict=True):
+        vector = lax.dynamic_update_slice_in_dim(vector, part, start, 0)
+    return vector
 
 
 def masked(legal: Legal, columns: Columns, fill: float) -> Columns:

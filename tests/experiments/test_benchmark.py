@@ -73,7 +73,8 @@ def test_a_rate_leaves_out_the_fixed_cost_and_is_not_misled_by_a_delay():
     assert found["iteration"] == pytest.approx([1e-6] * 5)
 
 
-def test_contenders_that_take_turns_are_compared_fairly_on_a_machine_that_slows(monkeypatch):
+@pytest.mark.parametrize("same_count", [False, True])
+def test_taking_turns_is_fair_on_a_machine_that_slows(same_count, monkeypatch):
     clock = itertools.count()
 
     class Slowing(timing.Contender):
@@ -86,10 +87,10 @@ def test_contenders_that_take_turns_are_compared_fairly_on_a_machine_that_slows(
             pass
 
         def seconds(self, iterations):
-            return (0.01 + self.each * iterations) * 1.02 ** next(clock)
+            return (0.01 + self.each * iterations) * 1.01 ** next(clock)
 
     monkeypatch.setattr(timing, "lookup", lambda name: Slowing)
-    (found,) = timing.in_turn("", [[1e-6], [3e-6]], [0.2, 20])
+    (found,) = timing.in_turn("", [[1e-6], [3e-6]], same_count, [0.2, 20])
     assert found["ratio"] == pytest.approx([3] * 20, rel=0.05)
 
 

@@ -19,7 +19,8 @@ COLUMNS = (
 )
 NOTE = """"Call" is the fixed cost of a solve (setting up, the last NashConv, the result), which \
 the time per iteration leaves out. OpenSpiel solves one game at a time; C solves 16 or 64 side by \
-side on one core."""
+side on one core. For the rise in cost, the two batches are timed again in turns, over equally \
+many iterations."""
 
 
 def run(session: Session, axes: Any) -> list[Table]:
@@ -48,8 +49,8 @@ def run(session: Session, axes: Any) -> list[Table]:
                 session.aim(f"{label}: vmap over direct", slowdown, "≤", 1.3)
                 session.aim(f"{label}: seconds to compile", direct.get("compile"), "≤", 8)
         if 1024 in costs and session.on_cpu:
-            pair = ([case.ours, "CFR", size, session.seed] for size in (1024, sizes[-1]))
-            cell = cases.our_growth(session, f"{sizes[-1]:,} × {case.label}", *pair)
+            pair = [[case.ours, "CFR", size, session.seed] for size in (1024, sizes[-1])]
+            cell = cases.our_growth(session, f"{sizes[-1]:,} × {case.label}", pair, same_count=True)
             growth = ratio(median(cell, "ratio"), sizes[-1] / 1024)
             session.aim(f"{case.label}: cost per game, {sizes[-1]:,} over 1,024", growth, "≤", 1)
 

@@ -26,8 +26,8 @@ def run(session: Session, axes: Any) -> list[Table]:
         for index, (case, cell) in enumerate(zip(family, cells, strict=True)):
             growth: list[float | None] = [None] * len(QUANTITIES)
             if index:
-                pair = ([own.ours, "CFR"] for own in family[index - 1 : index + 1])
-                slower = median(cases.our_growth(session, case.label, *pair), "ratio")
+                pair = [[own.ours, "CFR"] for own in family[index - 1 : index + 1]]
+                slower = median(cases.our_growth(session, case.label, pair), "ratio")
                 growths[case.label] = growth = _growth(cells[index - 1], cell, slower)
                 for quantity, value in zip(QUANTITIES, growth, strict=True):
                     name = f"{case.label}: {quantity} per tenfold histories"
