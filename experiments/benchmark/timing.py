@@ -116,6 +116,7 @@ def in_turn(name: str, arguments: list[list[Any]], same_count: bool, effort: lis
     def turn(index: int) -> float:
         own, count = contenders[index], min(counts) if same_count else counts[index]
         calls = round(counts[index] / count)
+        own.advance(0)  # The first call after the other's turn is slow to get its memory.
         return statistics.mean(own.seconds(count) - own.seconds(0) for _ in range(calls)) / count
 
     yield {"ratio": [turn(1) / turn(0) for _ in range(samples)]}

@@ -64,6 +64,11 @@ def test_a_large_or_random_step_is_left_to_xla(solver, spec):
     assert on_chip.kernel_for(*jax.eval_shape(in_lanes, solver, games)) is None
 
 
+@SOLVERS
+def test_kuhn_poker_fits_the_kernel(solver):
+    assert on_chip.kernel_for(*jax.eval_shape(in_lanes, solver, random_kuhn(2))) is not None
+
+
 @pytest.mark.parametrize("name", [*family("regret"), *family("fictitious"), *family("regularized")])
 def test_whatever_takes_the_kernel_lowers_for_an_h100(name, monkeypatch):
     monkeypatch.setattr(on_chip, "is_available", lambda: True)
