@@ -39,9 +39,8 @@ def run_chunks(batch: Batch, budget: Budget, tile: int, platform: str, options: 
         return batch.with_own_leaves(own).padded(capacity * tile)
 
     # Other threads do not see the caller's settings, such as float64, so they only execute.
-    program = (
-        jitted(run_tiles, options, "tile").lower(members(chunks[0]), budget, tile, 0).compile()
-    )
+    lowered = jitted(run_tiles, options, "tile").lower(members(chunks[0]), budget, tile, 0)
+    program = lowered.compile()
     shapes, treedef = jax.tree.flatten(program.out_info)
     outputs = [_room(batch.size, shape) for shape in shapes]
     x64 = jax.config.jax_enable_x64
