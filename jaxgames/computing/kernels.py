@@ -22,6 +22,8 @@ MAX_ONE_HOT_ENTRIES = 2**21
 MIN_STORED_ON_ACCELERATOR = 2**17
 # On a CPU jax 0.10 drops barriers before it fuses. A call works there, but costs a copy.
 _DROPS_BARRIERS, _MIN_ROWS_FOR_A_CALL = jax.__version_info__ < (0, 11), 256
+# On a CPU jax 0.12 is quicker at a sum in stages than at a vector's product with a matrix.
+_SUMS_BEAT_PRODUCTS = jax.__version_info__ >= (0, 12)
 
 
 def platform() -> str:
@@ -29,7 +31,7 @@ def platform() -> str:
     return jax.default_backend()
 
 
-def stored(array: Array) -> Array:
+def stored(array: Array, however_short: bool = False) -> Array:
     """Makes XLA write an array to memory.
 
     It would otherwise fuse the producer into a gather or a slice of a concatenation, where the
@@ -37,7 +39,8 @@ def stored(array: Array) -> Array:
     """
     if platform() != "cpu" and array.size < MIN_STORED_ON_ACCELERATOR:
         return array
-    if _DROPS_BARRIERS and platform() == "cpu" and array.shape[:1] >= (_MIN_ROWS_FOR_A_CALL,):
+    worth_a_call = however_short or array.shape[:1] >= (_MIN_ROWS_FOR_A_CALL,)
+    if _DROPS_BARRIERS and platform() == "cpu" and worth_a_call:
         with set_xla_metadata(inlineable="false"):
             return _identity(array)
     return lax.optimization_barrier(array)
@@ -105,7 +108,10 @@ def _reduction(
         whole = len(terms) - len(terms) % size
         parts = [lax.slice_in_dim(terms, start, start + size) for start in range(0, whole, size)]
         result = over_first_axis(stored(functools.reduce(combine, parts)))
-        return result if whole == len(terms) else combine(result, over_first_axis(terms[whole:]))
+        if whole < len(terms):
+            result = combine(result, over_first_axis(terms[whole:]))
+        # A broadcast of the result would otherwise repeat the last stage for each of its rows.
+        return stored(result, however_short=True)
 
     return over_first_axis
 
@@ -114,6 +120,15 @@ total = _reduction(lax.add, jnp.sum)
 product = _reduction(lax.mul, jnp.prod)
 largest = _reduction(lax.max, jnp.max)
 smallest = _reduction(lax.min, jnp.min)
+
+
+def weighted_total(weights: Float[Array, "A *L"], terms: Float[Array, "A ..."]) -> Array:
+    """Sums over the first axis. The lanes of ``weights`` are the last axes of ``terms``."""
+    summed = _SUMS_BEAT_PRODUCTS and platform() == "cpu"
+    if weights.ndim == 1 and len(weights) > MAX_UNROLLED_TERMS and not summed:
+        # Accelerators multiply matrices with fewer bits than float32 unless told otherwise.
+        return jnp.tensordot(weights, terms, axes=1, precision="highest")
+    return total(terms * jnp.expand_dims(weights, range(1, 1 + terms.ndim - weights.ndim)))
 
 
 def sum_segments(plan: RaggedSum, source: Float[Array, "n *L"]) -> Float[Array, "segments *L"]:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from jaxgames.compiling.numbers import replacement
 from jaxgames.compiling.structure import Structure
 from jaxgames.computing.game import Game
-from jaxgames.computing.kernels import MAX_UNROLLED_TERMS, prepend, stored, take, total
+from jaxgames.computing.kernels import prepend, stored, take, total, weighted_total
 from jaxgames.errors import GameError
 
 
@@ -28,7 +28,9 @@ class DenseOperator:
         tensor = self.payoffs[player]
         for other, treeplex in enumerate(self.structure.treeplexes):
             if other != player:
-                tensor = stored(_contract(take(plans[other], treeplex.layout.slot[1:]), tensor))
+                tensor = stored(
+                    weighted_total(take(plans[other], treeplex.layout.slot[1:]), tensor)
+                )
         return self._in_slots(player, tensor)
 
     def mass(self, player: int, plans: Sequence[Float[Array, "_ *L"]]) -> Float[Array, "S *L"]:
@@ -42,13 +44,6 @@ class DenseOperator:
     def _in_slots(self, player: int, values: Float[Array, "A *L"]) -> Float[Array, "S *L"]:
         sequence = self.structure.treeplexes[player].layout.sequence
         return take(prepend(0, values), np.maximum(sequence, 0))
-
-
-def _contract(weights: Float[Array, "A *L"], tensor: Float[Array, "A ..."]) -> Float[Array, "..."]:
-    if weights.ndim == 1 and len(weights) > MAX_UNROLLED_TERMS:
-        # Accelerators multiply matrices with fewer bits than float32 unless told otherwise.
-        return jnp.tensordot(weights, tensor, axes=1, precision="highest")
-    return total(tensor * jnp.expand_dims(weights, range(1, 1 + tensor.ndim - weights.ndim)))
 
 
 @jax.tree_util.register_dataclass

@@ -24,3 +24,13 @@ def test_blocks_of_any_size_are_joined_in_order(shapes):
     blocks = [np.random.default_rng(0).uniform(size=(*shape, 2)) for shape in shapes]
     expected = np.concatenate([block.reshape(-1, 2) for block in blocks])
     np.testing.assert_array_equal(jax.jit(vectors.join)(blocks), expected)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+@pytest.mark.parametrize("lanes", [(), (3,)])
+def test_a_weighted_total_is_a_matrix_product(platform, lanes, monkeypatch):
+    monkeypatch.setattr(kernels, "platform", lambda: platform)
+    random = np.random.default_rng(0)
+    weights, terms = random.uniform(size=(37, *lanes)), random.uniform(size=(37, 5, *lanes))
+    found = jax.jit(lambda *both: kernels.weighted_total(*both))(weights, terms)
+    np.testing.assert_allclose(found, np.einsum("a...,ab...->b...", weights, terms), rtol=1e-13)
