@@ -1,6 +1,6 @@
 """Measures jaxgames beside each installed peer, and against the project's targets.
 
-Run it on an idle machine: it takes about 20 minutes on two cores, and 4 on a GPU. Install the
+Run it on an idle machine: it takes about 25 minutes on two cores, and 4 on a GPU. Install the
 peers with ``python -m experiments.benchmark.peers.install``. A second run reuses the peers'
 figures, and ours if our code is unchanged; --fresh measures everything again. The exit status is 1
 if a measurement fails or a peer finds another NashConv.
@@ -66,7 +66,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--sections", nargs="+", choices=SECTIONS, metavar="NAME", help="of those below")
     add("--games", nargs="+", choices=games.GAMES, metavar="NAME", help=", ".join(games.GAMES))
     add("--peers", nargs="*", choices=PEERS, default=PEERS, metavar="NAME", help=", ".join(PEERS))
-    add("--time-cap", type=_positive, default=90.0, metavar="S", help="per measurement (90)")
+    add("--time-cap", type=_positive, default=150.0, metavar="S", help="per measurement (150)")
     add("--memory-cap", type=_positive, default=16.0, metavar="GiB", help="of host memory (16)")
     add("--patience", type=_positive, default=1.0, help="scales the time given to reach a target")
     arguments = parser.parse_args(argv)

@@ -157,6 +157,9 @@ def shell_command(arguments: list[str], repeats: int) -> Findings:
     with tempfile.TemporaryDirectory() as cache:
         variables = {k: v for k, v in os.environ.items() if not ("JAX" in k and "CACHE" in k)}
         variables |= {"XDG_CACHE_HOME": cache}
+        if variables.pop("PYTHONDONTWRITEBYTECODE", None):
+            # An ordinary installation keeps bytecode, without which importing JAX takes seconds.
+            variables["PYTHONPYCACHEPREFIX"] = os.path.join(cache, "bytecode")
         run = functools.partial(subprocess.run, program + arguments, check=True, env=variables)
         yield {"first": stopwatch(run)}
         yield {"seconds": [stopwatch(run) for _ in range(repeats)]}
