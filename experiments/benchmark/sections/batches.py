@@ -8,7 +8,7 @@ from experiments.benchmark.figures import agrees, duration, median, ratio, timin
 from experiments.benchmark.session import OPENSPIEL, OURS, YARDSTICK, Cell, Session
 from experiments.harness import Table
 
-# 100,000 Leduc games hold 4.4 GB of payoffs, and a solve holds several times that.
+# 100,000 Leduc games hold 4.4 GB of payoffs, and a solve of them peaks at 13 GiB.
 CPU_SIZES = {KUHN: (1, 32, 1024, 4096, 100_000), LEDUC: (1, 32, 1024, 10_000)}
 ACCELERATOR_SIZES = {KUHN: (1, 1024, 100_000), LEDUC: (1, 1024, 4096, 100_000)}
 TIMES_OPENSPIEL = {(KUHN, 4096): 1000, (LEDUC, 1024): 2500}
