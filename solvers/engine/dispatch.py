@@ -3,24 +3,20 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
-from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
-from jaxgames.extend import boards_over, is_traced, is_visible, run_compiled
+from jaxgames.extend import boards_over, is_traced, run_compiled
 from solvers.engine.audit import audited, needs_audit
 from solvers.engine.batch import Batch, flattened, unflattened
 from solvers.engine.chunks import run_chunks
-from solvers.engine.envelope import held_where_guaranteed, may_hold_policy, with_policy_held
+from solvers.engine.envelope import program_to_differentiate
 from solvers.engine.loop import Budget
 from solvers.engine.paths import AnyMesh, choose
 from solvers.engine.tiles import run_sharded, run_tiles
-from solvers.engine.xla import run_reversibly
 from solvers.result import Result
 
 
@@ -57,7 +53,7 @@ def _derivative(static: tuple[Any, ...], leaves: Any, tangents: Any) -> tuple[Re
     moving = tuple(not isinstance(tangent, SymbolicZero) for tangent in tangents)
     point, direction = Batch(leaves, moving, treedef), Batch(tangents, moving, treedef)
 
-    program = _program_to_differentiate(Batch(tuple(leaves), mapped, treedef), budget)
+    program = program_to_differentiate(Batch(tuple(leaves), mapped, treedef), budget, solve_batch)
 
     def solve_at(*own: Any) -> Result:
         batch = Batch(point.with_own_leaves(own).leaves, mapped, treedef)
@@ -65,15 +61,6 @@ def _derivative(static: tuple[Any, ...], leaves: Any, tangents: Any) -> tuple[Re
         return run_compiled(audited, batch, result) if needs_audit(batch.problems) else result
 
     return jax.jvp(solve_at, point.own_leaves(), direction.own_leaves())
-
-
-def _program_to_differentiate(point: Batch, budget: Budget) -> Callable[[Batch], Result]:
-    if not may_hold_policy(point.problems):
-        return lambda batch: run_compiled(run_reversibly, batch, budget=budget)
-    solved = solve_batch(lax.stop_gradient(point), budget)
-    if is_visible(solved.guaranteed) and np.all(np.asarray(solved.guaranteed)):
-        return lambda batch: run_compiled(with_policy_held, batch, solved)
-    return lambda batch: run_compiled(held_where_guaranteed, batch, solved, budget=budget)
 
 
 def _vmappable(batch: Batch, budget: Budget, mesh: AnyMesh | None) -> Result:

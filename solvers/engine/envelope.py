@@ -6,19 +6,34 @@ theorem). That needs no pass back through the iterations, whose slopes grow unti
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool
 
 import jaxgames as jg
+from jaxgames.extend import is_visible, run_compiled
 from solvers.engine.batch import Batch
 from solvers.engine.loop import Budget, Problem
 from solvers.engine.xla import run_reversibly
 from solvers.result import Result
+
+
+def program_to_differentiate(
+    point: Batch, budget: Budget, solve: Callable[[Batch, Budget], Result]
+) -> Callable[[Batch], Result]:
+    """A function that equals ``solve`` at ``point``, and whose derivative JAX can take."""
+    if not may_hold_policy(point.problems):
+        return lambda batch: run_compiled(run_reversibly, batch, budget=budget)
+    solved = solve(lax.stop_gradient(point), budget)
+    if is_visible(solved.guaranteed) and np.all(np.asarray(solved.guaranteed)):
+        return lambda batch: run_compiled(with_policy_held, batch, solved)
+    return lambda batch: run_compiled(held_where_guaranteed, batch, solved, budget=budget)
 
 
 def may_hold_policy(problem: Problem) -> bool:
