@@ -23,6 +23,7 @@ from jaxgames.io.disk import PathLike, atomic_write, check_output, check_writabl
 from jaxgames.io.policies import check_policy_path
 from jaxgames.io.spreadsheet import write_columns
 from jaxgames.loading import measure_spot
+from jaxgames.memory import available_memory, check_fits, host_memory
 from jaxgames.plotting.figures import save_figure
 from jaxgames.reducing.exact_table import ExactTable, exact_terminals
 from jaxgames.reducing.plan_space import PlanSpace
@@ -32,7 +33,7 @@ from jaxgames.simulating.checks import checked_table
 from jaxgames.simulating.episodes import choose
 from jaxgames.simulating.intervals import FEWEST_SAMPLES, margin_of
 from jaxgames.simulating.keys import fast_key
-from jaxgames.tracing import is_traced, is_visible, runs_now, varying
+from jaxgames.tracing import is_traced, is_visible, nan_unless, runs_now, varying
 
 __all__ = [
     "FEWEST_SAMPLES",
@@ -48,9 +49,11 @@ __all__ = [
     "Structure",
     "Treeplex",
     "atomic_write",
+    "available_memory",
     "boards_over",
     "can_join",
     "can_list_names",
+    "check_fits",
     "check_output",
     "check_policy_path",
     "check_reached",
@@ -65,6 +68,7 @@ __all__ = [
     "device_of",
     "exact_terminals",
     "fast_key",
+    "host_memory",
     "infoset_losses",
     "is_traced",
     "is_vectors",
@@ -74,6 +78,7 @@ __all__ = [
     "margin_of",
     "measure_spot",
     "naming",
+    "nan_unless",
     "nash_conv_ceiling",
     "over_batch",
     "over_one_denominator",

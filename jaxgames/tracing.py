@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 # Its result is a tracer only under ``jit``, and no other operation is as quick to call.
 _probe = jax.jit(lambda: 0)
@@ -22,6 +23,22 @@ def is_visible(tree: Any) -> bool:
 def runs_now(tree: Any) -> bool:
     """False under ``jit``, even where the tree is a constant of the traced function."""
     return not is_traced((tree, _probe()))
+
+
+def nan_unless(valid: Any, tree: Any) -> Any:
+    """The traced form of a refusal: every float in the tree is NaN where ``valid`` is false.
+
+    ``valid`` has the leading axes of each leaf, or none. Where it holds, values and derivatives
+    are unchanged; elsewhere the derivatives are NaN too.
+    """
+
+    def mark(leaf: Any) -> Any:
+        if not jnp.issubdtype(dtype := jnp.result_type(leaf), jnp.floating):
+            return leaf
+        factor = jnp.where(valid, 1, jnp.nan).astype(dtype)
+        return leaf * jnp.expand_dims(factor, range(factor.ndim, jnp.ndim(leaf)))
+
+    return jax.tree.map(mark, tree)
 
 
 def default_device() -> Any:
