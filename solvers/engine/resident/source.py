@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Int
 
 from solvers.engine.resident.graph import UNIFORM, Role, node
-from solvers.engine.resident.operands import Statement, cell_of, statement
+from solvers.engine.resident.operands import HOT_DEPTH, Statement, cell_of, statement
 from solvers.engine.resident.placement import place
 from solvers.engine.resident.reading import read
 from solvers.engine.resident.schedule import Mark, schedule
@@ -29,6 +29,7 @@ class Kernel:
         places: For each result its type, and where its entries lie among the outputs of that type.
         shared_bytes: The cells of a block, if they fit in its shared memory.
         scratch_bytes: The cells of a group, if they do not.
+        barriers: How often the team meets in one iteration.
     """
 
     source: str
@@ -41,6 +42,7 @@ class Kernel:
     places: list[tuple[np.dtype, Int[np.ndarray, "..."]]]
     shared_bytes: int
     scratch_bytes: int
+    barriers: int
 
 
 def generate(function: Any, real: np.dtype, card: Card) -> Kernel:
@@ -75,8 +77,9 @@ def generate(function: Any, real: np.dtype, card: Card) -> Kernel:
         parameters="\n".join(f"         {x.dtype} *{x.name}," for x in tables + inputs + outputs),
         body=_indented([*_preamble(storage), *_body(statements, graph.depths, storage)]),
     )
+    barriers = source.count("\n" + "  " * (2 + HOT_DEPTH) + MARKS[Mark.BARRIER])
     memory = (cell_bytes, 0) if in_shared else (0, cell_bytes)
-    return Kernel(source, card, team, real, tables, inputs, outputs, places, *memory)
+    return Kernel(source, card, team, real, tables, inputs, outputs, places, *memory, barriers)
 
 
 def _preamble(storage: Storage) -> Iterator[str]:
