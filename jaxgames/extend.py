@@ -33,7 +33,15 @@ from jaxgames.simulating.checks import checked_table
 from jaxgames.simulating.episodes import choose
 from jaxgames.simulating.intervals import FEWEST_SAMPLES, margin_of
 from jaxgames.simulating.keys import fast_key
-from jaxgames.tracing import is_traced, is_visible, nan_unless, runs_now, varying
+from jaxgames.tracing import (
+    is_traced,
+    is_visible,
+    nan_unless,
+    runs_now,
+    target_device,
+    tuned_for,
+    varying,
+)
 
 __all__ = [
     "FEWEST_SAMPLES",
@@ -92,6 +100,8 @@ __all__ = [
     "specification",
     "stored",
     "take_rows",
+    "target_device",
+    "tuned_for",
     "unknown_name",
     "varying",
     "with_beliefs",

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 
 # Its result is a tracer only under ``jit``, and no other operation is as quick to call.
 _probe = jax.jit(lambda: 0)
+# Within ``with tuned_for(device)``, programs are traced for that device, which need not be present.
+tuned_for = jax.make_user_context()
 
 
 def is_traced(tree: Any) -> bool:
@@ -45,6 +47,11 @@ def default_device() -> Any:
     """The device that ``jax.default_device`` has set, or else JAX's first."""
     chosen = jax.config.jax_default_device
     return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
+
+
+def target_device() -> Any:
+    """The device that the program being traced is tuned for."""
+    return tuned_for.value or default_device()
 
 
 def varying(carry: Any, *inputs: Any) -> Any:

@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 from jaxtyping import ArrayLike, PRNGKeyArray, Shaped
 
 import jaxgames as jg
-from jaxgames.extend import is_visible, kind_of
+from jaxgames.extend import is_visible, kind_of, tuned_for
 from solvers.checks import check_count, checked_records
 from solvers.engine.batch import Batch, Shape, unflattened
 from solvers.engine.dispatch import solve_batch
@@ -81,10 +81,17 @@ def explain(
     mesh: Mesh | None = None,
     *,
     key: Shaped[PRNGKeyArray, "*batch"] | None = None,
+    device: Any = None,
 ) -> Route:
-    """How ``solve`` would run here, without solving: its ``path``, and the ``reason`` for it."""
+    """How ``solve`` would run, without solving: its ``path``, and the ``reason`` for it.
+
+    ``device`` is where, by default where the game lies. It may be one that is only described, from
+    ``jax.experimental.topologies``.
+    """
     key = jax.random.key(0) if key is None else key
-    return choose(flat_batch(game, checked_solver(game, solver), None, key, None)[0], mesh)
+    batch, _ = flat_batch(game, checked_solver(game, solver), None, key, None)
+    with tuned_for(device or tuned_for.value):
+        return choose(batch, mesh)
 
 
 def flat_batch(

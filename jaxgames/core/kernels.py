@@ -13,7 +13,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, Int, Integer, Shaped
 
 from jaxgames.core.ragged import PathProduct, RaggedSum
-from jaxgames.tracing import default_device
+from jaxgames.tracing import target_device
 
 Index = Integer[np.ndarray | Array, "..."]
 
@@ -32,7 +32,7 @@ _SUMS_BEAT_PRODUCTS = jax.__version_info__ >= (0, 12)
 
 def platform() -> str:
     """The hardware to tune for. Any choice is correct on every platform."""
-    return default_device().platform
+    return target_device().platform
 
 
 def stored(array: Array, however_short: bool = False) -> Array:

@@ -9,7 +9,7 @@ import jax
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
-from jaxgames.extend import boards_over, is_traced, run_compiled
+from jaxgames.extend import boards_over, is_traced, run_compiled, tuned_for
 from solvers.engine.audit import audited, needs_audit
 from solvers.engine.batch import Batch, flattened, unflattened
 from solvers.engine.chunks import run_chunks
@@ -31,7 +31,11 @@ def solve_batch(batch: Batch, budget: Budget, mesh: AnyMesh | None = None) -> Re
 
 def _placed(batch: Batch, budget: Budget, mesh: AnyMesh | None) -> Result:
     route = dataclasses.replace(choose(batch, mesh), audit=needs_audit(batch.problems))
-    with jax.default_device(route.device), boards_over(route.board_mesh):
+    # A device that is only compiled for cannot hold the constants that tracing makes.
+    with (
+        jax.default_device(None if tuned_for.value else route.device),
+        boards_over(route.board_mesh),
+    ):
         if route.from_host:
             return run_chunks(batch, budget, route)
         program = run_tiles if route.mesh is None else run_sharded

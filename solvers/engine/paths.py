@@ -10,14 +10,14 @@ import jax
 import numpy as np
 from jax.sharding import AbstractMesh, Mesh
 
-from jaxgames.extend import device_of, is_traced, runs_now
+from jaxgames.extend import device_of, is_traced, runs_now, tuned_for
 from solvers.engine import on_chip, xla
 from solvers.engine.backend import Backend
 from solvers.engine.batch import Batch
 from solvers.engine.resident import backend as resident
 
 # The first that does not decline a tile runs it.
-BACKENDS = (resident.BACKEND, on_chip.BACKEND, xla.LANES, xla.PLAIN)
+BACKENDS = (on_chip.BACKEND, resident.BACKEND, xla.LANES, xla.PLAIN)
 
 AnyMesh = Mesh | AbstractMesh
 Options = tuple[tuple[str, Any], ...]
@@ -71,7 +71,7 @@ class Route:
 
 def choose(batch: Batch, mesh: AnyMesh | None = None, backends: tuple = ()) -> Route:
     """The route of one problem or a flat batch."""
-    device, eager = device_of(batch), runs_now(batch)
+    device, eager = tuned_for.value or device_of(batch), runs_now(batch)
     mesh = _mesh_of(batch) if mesh is None else mesh
     if isinstance(mesh, Mesh) and list(mesh.devices.flat) == [device]:
         mesh = None
@@ -103,7 +103,9 @@ def choose(batch: Batch, mesh: AnyMesh | None = None, backends: tuple = ()) -> R
 def _first_willing(backends: tuple, tile: Batch, device: Any) -> tuple[Backend, list[str]]:
     declined = []
     for backend in (own for own in backends if own.platform in (None, device.platform)):
-        if (why := backend.declines(tile, device)) is None:
+        with tuned_for(device):
+            why = backend.declines(tile, device)
+        if why is None:
             break
         declined.append(f"Not {backend.name}: {why}.")
     return backend, declined

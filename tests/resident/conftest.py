@@ -41,7 +41,9 @@ class Emulator:
         target = self.folder / f"{hashlib.sha256(source.encode()).hexdigest()}.so"
         if not target.exists():
             options = "-include", self.folder / "device.h", "-Wl,--no-as-needed", self.driver
-            self.build(target, f"{source}EXPORT\n", *options)
+            # The kernel that only asks for the size of clusters has no sizes of its own.
+            sizes = "" if "THREADS" in source else "enum { THREADS = 1024, CLUSTERED = 0, BLOCKS };"
+            self.build(target, f"{sizes}{source}EXPORT\n", *options)
         return driver.Compiled(bytes(target) + b"\0", "")
 
     @staticmethod
@@ -73,11 +75,10 @@ def sweeps_for_a_gpu(monkeypatch):
 @pytest.fixture
 def card(emulator, sweeps_for_a_gpu, monkeypatch):
     """Turns the resident kernel on, and gives the card that it runs on."""
-    monkeypatch.setenv("JAXGAMES_ON_CHIP", "1")
     monkeypatch.setattr(paths, "_first_willing", functools.cache(paths._first_willing.__wrapped__))
     if emulator:
         anywhere = backend.BACKEND._replace(platform=None)
-        monkeypatch.setattr(paths, "BACKENDS", (anywhere, *paths.BACKENDS[1:]))
+        monkeypatch.setattr(paths, "BACKENDS", (anywhere, *paths.BACKENDS[2:]))
         monkeypatch.setattr(driver, "compiled", emulator.compiled)
         monkeypatch.setattr(launch, "handles", emulator.handles)
         emulator.backwards.value, emulator.skipped_barrier.value = 0, -1

@@ -13,7 +13,7 @@
 struct Index { unsigned x; } threadIdx, blockIdx, gridDim;
 double (*shared_memory)[];
 
-extern "C" { int backwards = 0, launches = 0, skipped_barrier = -1; }
+extern "C" { int backwards = 0, launches = 0, skipped_barrier = -1, largest_cluster = 16, watchdog = 0; }
 
 namespace {
 enum { SUCCESS = 0, INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500,
@@ -55,6 +55,8 @@ void start() {
   function->entry(arguments);
   running->done = true, events++;
 }
+
+unsigned cluster_limit(Function *f) { return f->large_clusters || largest_cluster < 8 ? largest_cluster : 8; }
 
 unsigned in_order(unsigned k, unsigned count) { return backwards ? count - 1 - k : k; }
 
@@ -101,7 +103,7 @@ int launch(Function *f, unsigned blocks, unsigned together, unsigned size, unsig
   if (contexts.empty()) return INVALID_CONTEXT;
   if (size > f->threads || size > 1024 || size % 32 || other_sizes != 1) return INVALID_VALUE;
   if (shared_bytes > f->shared_bytes) return INVALID_VALUE;
-  if (f->cluster > (f->large_clusters ? 16 : 8) || blocks % together) return INVALID_CLUSTER_SIZE;
+  if (f->cluster > cluster_limit(f) || blocks % together) return INVALID_CLUSTER_SIZE;
   function = f, arguments = given, gridDim.x = blocks, launches++;
   for (unsigned k = 0; k < blocks / together; k++)
     if (!run(in_order(k, blocks / together) * together, together, size, shared_bytes)) return LAUNCH_FAILED;
@@ -122,10 +124,25 @@ int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, SUCCESS; }
 int cuGetExportTable(void **, void *) { return NOT_FOUND; }
 
 int cuDeviceGetAttribute(int *value, int attribute, int) {
-  *value = attribute == 16 ? PROCESSORS : attribute == 75 ? 9 : attribute == 76 ? 0 : attribute == 97 ? SHARED_BYTES : -1;
-  return *value < 0 ? INVALID_VALUE : SUCCESS;
+  switch (attribute) {
+    case 16: return *value = PROCESSORS, SUCCESS;
+    case 17: return *value = watchdog, SUCCESS;
+    case 75: return *value = 9, SUCCESS;
+    case 76: return *value = 0, SUCCESS;
+    case 97: return *value = SHARED_BYTES, SUCCESS;
+    case 120: return *value = largest_cluster > 0, SUCCESS;
+    default: return INVALID_VALUE;
+  }
 }
 
+int cuOccupancyMaxPotentialClusterSize(int *blocks, Function *f, const unsigned *launch) {
+  if (contexts.empty()) return INVALID_CONTEXT;
+  // The configuration begins with the sizes of the grid and the block, and the shared memory.
+  if (launch[3] > f->threads || launch[6] > f->shared_bytes) return INVALID_VALUE;
+  return *blocks = cluster_limit(f), SUCCESS;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int) { return *context = CONTEXT, SUCCESS; }
 int cuStreamGetCtx(void *stream, void **context) { return *context = CONTEXT, stream == STREAM ? SUCCESS : INVALID_HANDLE; }
 int cuCtxPushCurrent(void *context) { return contexts.push_back(context), context == CONTEXT ? SUCCESS : INVALID_CONTEXT; }
 int cuCtxPopCurrent(void **context) { return *context = contexts.back(), contexts.pop_back(), SUCCESS; }

@@ -18,7 +18,7 @@ from solvers.engine import xla
 from solvers.engine.batch import Batch
 from solvers.engine.loop import Budget, Problem
 from solvers.engine.resident import backend, driver
-from solvers.engine.resident.teams import MAX_CLUSTER, Team
+from solvers.engine.resident.teams import Team
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -98,7 +98,7 @@ def small_tree(players, first_seed=0):
 @pytest.mark.parametrize(("number", "name"), list(enumerate(COVERED)), ids=list(COVERED))
 def test_every_solver_on_a_random_tree(number, name, card, use_team, twice):
     team = TEAMS[number % len(TEAMS)]
-    use_team(Team(64, 2) if team.clustered and card.capability not in MAX_CLUSTER else team)
+    use_team(Team(64, 2) if team.clustered and card.cluster < team.blocks else team)
     check(tile_of(small_tree(2, 100 * number), COVERED[name]()), twice)
 
 

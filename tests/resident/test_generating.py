@@ -17,7 +17,7 @@ from solvers.engine.resident.launch import launch
 from solvers.engine.resident.source import generate
 from solvers.engine.resident.teams import Card, Team, team_for
 
-A100, H100 = Card(80, 108, 166_912), Card(90, 132, 232_448)
+A100, H100 = Card(80, 108, 166_912), Card(90, 132, 232_448, 16)
 FLOATS = np.array([-np.inf, -2.5, -1, -0.5, 0, 0.3, 0.5, 1, 1.5, 3, np.inf, np.nan], np.float32)
 INTEGERS = np.array([-(2**31), -7, -2, -1, 0, 1, 2, 3, 7, 8, 100, 2**31 - 1], np.int32)
 BINARY = "add", "sub", "mul", "div", "rem", "max", "min", "eq", "ne", "lt", "le", "gt", "ge"
@@ -116,11 +116,13 @@ def test_poker_spills_few_registers(spec, sweeps_for_a_gpu):
         assert int(re.search(r"(\d+) bytes stack frame", report)[1]) <= 256
 
 
-@pytest.mark.parametrize("card", [A100, H100, Card(75, 14, 65_536)], ids=str)
+@pytest.mark.parametrize(
+    "card", [A100, H100, Card(90, 78, 232_448, 8), Card(75, 14, 65_536)], ids=str
+)
 def test_every_team_can_be_launched(card):
     for infosets in np.geomspace(1, backend.MAX_SEQUENCES, 200).astype(int).tolist():
         team = team_for(40 * infosets, infosets, card)
         assert team.block in range(32, 1025, 32)
         assert team.block * team.blocks == team.size * team.games
-        assert team.blocks <= (16 if team.clustered else card.processors)
+        assert team.blocks <= (card.cluster if team.clustered else card.processors)
         assert card.capability >= 90 or not team.clustered

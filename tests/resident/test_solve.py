@@ -131,9 +131,7 @@ def test_a_kernel_that_would_be_too_long_is_declined(card, monkeypatch):
     assert "more than 10 lines" in solvers.explain(matrices(2), solvers.XFP()).reason
 
 
-def test_it_is_off_until_it_is_turned_on(card, monkeypatch):
-    monkeypatch.delenv("JAXGAMES_ON_CHIP")
-    assert "JAXGAMES_ON_CHIP=1 turns it on" in solvers.explain(matrices(2), solvers.CFR()).reason
+def test_it_can_be_turned_off(card, monkeypatch):
     monkeypatch.setenv("JAXGAMES_ON_CHIP", "0")
     assert solvers.explain(matrices(3), solvers.CFR()).path == "lanes"
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
-from jaxgames.extend import device_of, varying
+from jaxgames.extend import target_device, varying
 from solvers.engine import loop
 from solvers.engine.backend import Backend
 from solvers.engine.batch import Batch
@@ -31,11 +31,8 @@ MAX_SEQUENCES = 2**17
 
 
 def declines(tile: Batch, device: Any) -> str | None:
-    setting = os.environ.get("JAXGAMES_ON_CHIP")
-    if setting == "0":
+    if os.environ.get("JAXGAMES_ON_CHIP") == "0":
         return "JAXGAMES_ON_CHIP is 0"
-    if setting != "1":
-        return "it has not yet run on a GPU, so it is off until JAXGAMES_ON_CHIP=1 turns it on"
     if not tile.is_lanewise:
         return f"{type(tile.problems.solver).__name__} is not lanewise"
     if sum(own.num_sequences for own in tile.problems.game.treeplexes) > MAX_SEQUENCES:
@@ -44,14 +41,14 @@ def declines(tile: Batch, device: Any) -> str | None:
         warnings.warn(f"JAXGAMES_ON_CHIP is 1, but the resident kernel is off: {why}", stacklevel=1)
         return why
     try:
-        kernel_for(tile, driver.card(device.local_hardware_id))
+        kernel_for(tile, driver.card_of(device))
     except Declined as why_not:
         return str(why_not)
     return None
 
 
 def run(tile: Batch, budget: Budget) -> Result:
-    kernel = kernel_for(tile, driver.card(device_of(tile).local_hardware_id))
+    kernel = kernel_for(tile, driver.card_of(target_device()))
     problems, progress = jax.vmap(loop.begin, (tile.axes,), axis_size=tile.size)(tile.problems)
     is_plain = not budget.record_at and problems.measure is None
     end = (_in_one_launch if is_plain else _by_records)(kernel, problems, progress, budget)

@@ -3,11 +3,12 @@
 import contextlib
 import ctypes
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from solvers.engine.resident.source import Kernel
-from solvers.engine.resident.teams import Card
+from solvers.engine.resident.teams import MAX_BLOCK, Card
 
 # Division is within two units of the last place, as in XLA's own kernels.
 OPTIONS = (
@@ -16,7 +17,8 @@ OPTIONS = (
     "--diag-suppress=177,186,550",
     "--ptxas-options=--verbose",
 )
-PORTABLE_CLUSTER = 8
+# A cluster of more than eight blocks needs a permission, and a card with room for it.
+PORTABLE_CLUSTER, LARGEST_CLUSTER = 8, 16
 
 
 class Compiled(NamedTuple):
@@ -37,6 +39,17 @@ def missing() -> str | None:
     return None
 
 
+def card_of(device: Any) -> Card:
+    """The card of a JAX device. One that is only described, to compile for, has no driver."""
+    if device.local_hardware_id is not None:
+        return card(device.local_hardware_id)
+    capability, processors = int(device.compute_capability.replace(".", "")), device.core_count
+    # A cluster lies within one of at most eight groups of processors.
+    cluster = LARGEST_CLUSTER if processors > 8 * (LARGEST_CLUSTER - 1) else PORTABLE_CLUSTER
+    shared_bytes = device.shared_memory_per_block_optin
+    return Card(capability, processors, shared_bytes, cluster if capability >= 90 else 0)
+
+
 @functools.cache
 def card(ordinal: int) -> Card:
     from cuda.bindings import driver
@@ -48,11 +61,31 @@ def card(ordinal: int) -> Card:
         which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return _checked(driver.cuDeviceGetAttribute(which, device))
 
-    return Card(
+    found = Card(
         10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR"),
         attribute("MULTIPROCESSOR_COUNT"),
         attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        watchdog=bool(attribute("KERNEL_EXEC_TIMEOUT")),
     )
+    if not attribute("CLUSTER_LAUNCH"):
+        return found
+    # This is the context that XLA uses and keeps.
+    with _current(_checked(driver.cuDevicePrimaryCtxRetain(device))) as context:
+        return found._replace(cluster=_largest_cluster(found, context))
+
+
+def _largest_cluster(card: Card, context: int) -> int:
+    """The driver answers only for a kernel. Like ours, each block of this fills a processor."""
+    from cuda.bindings import driver
+
+    code = compiled('extern "C" __global__ void resident() {}', card.capability).code
+    launch = driver.CUlaunchConfig()
+    launch.gridDimX, launch.gridDimY, launch.gridDimZ = LARGEST_CLUSTER, 1, 1
+    launch.blockDimX, launch.blockDimY, launch.blockDimZ = MAX_BLOCK, 1, 1
+    launch.sharedMemBytes = card.shared_bytes
+    function = _loaded(code, card.shared_bytes, LARGEST_CLUSTER, context)
+    blocks = _checked(driver.cuOccupancyMaxPotentialClusterSize(function, launch))
+    return min(2 ** int(math.log2(blocks)), LARGEST_CLUSTER) if blocks > 1 else 0
 
 
 @functools.lru_cache(maxsize=64)
@@ -91,7 +124,7 @@ def enqueue(
     team, blocks = kernel.team, teams_at_once(kernel, groups) * kernel.team.blocks
     types = (ctypes.c_int, ctypes.c_int, *[ctypes.c_void_p] * len(pointers))
     arguments = (groups, records, *pointers), types
-    with _context_of(stream) as context:
+    with _current(_checked(driver.cuStreamGetCtx(stream))) as context:
         function = _loaded(code, kernel.shared_bytes, team.clustered * team.blocks, context)
         shape = function, blocks, 1, 1, team.block, 1, 1, kernel.shared_bytes, stream
         if team.cooperative:
@@ -102,10 +135,9 @@ def enqueue(
 
 
 @contextlib.contextmanager
-def _context_of(stream: int) -> Iterator[int]:
+def _current(context: Any) -> Iterator[int]:
     from cuda.bindings import driver
 
-    context = _checked(driver.cuStreamGetCtx(stream))
     _checked(driver.cuCtxPushCurrent(context))
     try:
         yield int(context)

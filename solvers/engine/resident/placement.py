@@ -53,13 +53,13 @@ class Placement(NamedTuple):
     thread: PerNode
 
 
-def place(graph: Graph, card: Card) -> Placement:
+def place(graph: Graph, card: Card, team: Team | None = None) -> Placement:
     live = _live(graph)
     task, origin = _tasks(graph, live)
     holds_state = np.array([own.kind == HELD for own in graph.operations])
     origins, sizes = np.unique(origin, return_counts=True)
     numbers = sum(int(live[own.nodes].sum()) for own in graph.operations if own.kind == INPUT)
-    team = team_for(numbers, int(sizes[holds_state[origins]].max(initial=1)), card)
+    team = team or team_for(numbers, int(sizes[holds_state[origins]].max(initial=1)), card)
     # What the state's own tasks do falls in other phases than the rest.
     work = np.bincount(task[task >= 0], minlength=len(origin)) * ~holds_state[origin]
     seat = _seats(sizes, work, team.size)

@@ -45,10 +45,10 @@ class Kernel:
     barriers: int
 
 
-def generate(function: Any, real: np.dtype, card: Card) -> Kernel:
+def generate(function: Any, real: np.dtype, card: Card, team: Team | None = None) -> Kernel:
     """The kernel that applies a closed jaxpr to each of many games. It may raise ``Declined``."""
     graph, results = read(function)
-    placement = place(graph, card)
+    placement = place(graph, card, team)
     team, storage = placement.team, Storage(placement.team.size)
     statements = [statement(graph, placement, storage, row) for row in placement.rows]
 

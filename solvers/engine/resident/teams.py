@@ -15,16 +15,24 @@ MAX_NUMBERS_ALONE = 640
 NUMBERS_PER_THREAD = 96
 # A game stays in one block, where barriers are cheap, until it wants this many threads.
 MAX_WANTED_IN_A_BLOCK = 2048
-# By compute capability. More than eight blocks need a permission, which ``driver`` asks for.
-MAX_CLUSTER = {90: 16, 100: 16}
 
 
 class Card(NamedTuple):
-    """What matters of a GPU. ``capability`` is 90 for compute capability 9.0."""
+    """What matters of a GPU.
+
+    Attributes:
+        capability: 90 for compute capability 9.0.
+        processors: How many multiprocessors it has.
+        shared_bytes: The most shared memory that a block may have.
+        cluster: The most blocks in a cluster, a power of two; 0 if it has no clusters.
+        watchdog: Whether it drives a display, and so kills a kernel after a few seconds.
+    """
 
     capability: int
     processors: int
     shared_bytes: int
+    cluster: int = 0
+    watchdog: bool = False
 
 
 class Team(NamedTuple):
@@ -65,9 +73,9 @@ def team_for(numbers: int, infosets: int, card: Card) -> Team:
     wanted = max(infosets, math.ceil(numbers / NUMBERS_PER_THREAD))
     if wanted <= MAX_WANTED_IN_A_BLOCK:
         return Team(_block_for(wanted, MAX_BLOCK))
-    blocks, cluster = math.ceil(wanted / SHARED_OUT_BLOCK), MAX_CLUSTER.get(card.capability, 0)
-    clustered = wanted <= 2 * cluster * SHARED_OUT_BLOCK
-    blocks = min(2 ** math.ceil(math.log2(blocks)), cluster) if clustered else blocks
+    blocks = math.ceil(wanted / SHARED_OUT_BLOCK)
+    clustered = wanted <= 2 * card.cluster * SHARED_OUT_BLOCK
+    blocks = min(2 ** math.ceil(math.log2(blocks)), card.cluster) if clustered else blocks
     blocks = min(blocks, card.processors)
     return Team(
         blocks * _block_for(math.ceil(wanted / blocks), SHARED_OUT_BLOCK), blocks, clustered
