@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxgames as jg
-from jaxgames.extend import common_shape, is_visible, runs_now, unknown_name
+from jaxgames.extend import common_shape, device_of, is_visible, runs_now, unknown_name
 from solvers.general_sum import copies
 from solvers.general_sum.arguments import check_game, check_numbers
 from solvers.general_sum.batches import map_games
@@ -34,10 +34,10 @@ def correlated_equilibrium(
         coarse: Whether players must decide to follow the advice before they hear it.
         objective: What to maximize: ``"welfare"``, the sum of the payoffs; ``"entropy"``; or the
             mean of an array of weights ``[a1, ..., an]``, which may have batch axes.
-        exact: True solves on the host in float64, by the simplex method unless the objective is
-            the entropy. False runs an interior-point method on the device, also under ``jit`` and
-            ``vmap``. The default is the host for one game that is not traced. Of equally good
-            equilibria, the two may give different ones.
+        exact: True solves in float64: on the host by the simplex method, or for the entropy on the
+            game's device. False stays on the device and in the game's float type, also under
+            ``jit`` and ``vmap``. The default is True for one game that is not traced. Of equally
+            good equilibria, the two may give different ones.
 
     Returns:
         The ``distribution``, its ``values``, its ``gap`` and a ``status``.
@@ -118,7 +118,7 @@ def _best(
 
 
 def _most_even(game: jg.Game, tables: np.ndarray, coarse: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The entropy is no linear objective, so the device's method runs here in float64."""
-    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+    """The entropy is no linear objective, so the device's method runs, in float64."""
+    with jax.enable_x64(True), jax.default_device(device_of(game)):
         found = correlated_equilibrium(game.with_payoffs(tables), coarse, "entropy", exact=False)
     return np.asarray(found.distribution), 1.0 * (np.asarray(found.status) != Status.TARGET_REACHED)

@@ -159,3 +159,15 @@ def test_the_coarse_gap_of_joint_play_falls_and_is_openspiels():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call(jg.load("shapley"))
+
+
+def test_the_greatest_entropy_needs_no_cpu_backend(monkeypatch):
+    devices = jax.local_devices
+
+    def only_the_default(backend=None):
+        assert backend is None
+        return devices()
+
+    monkeypatch.setattr(jax, "local_devices", only_the_default)
+    found = solvers.correlated_equilibrium(jg.zero_sum(np.eye(2)), objective="entropy")
+    np.testing.assert_allclose(found.distribution, 0.25, atol=1e-6)
