@@ -1,12 +1,18 @@
 """Frozen dataclasses whose numbers are leaves, and whose other fields are static."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
-from typing import Any, Self, dataclass_transform, get_args
+from collections.abc import Callable
+from types import NoneType, UnionType
+from typing import Any, Self, TypeVar, Union, dataclass_transform, get_args, get_origin
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+
+from jaxgames.extend import is_traced
 
 STATIC = "_static_fields"
 
@@ -40,6 +46,9 @@ class Hyperparameters:
     def _flatten(self) -> tuple[list[tuple[Any, Any]], tuple[tuple[str, Any], ...]]:
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
         values = {field.name: getattr(self, field.name) for field in fields}
+        for name in _declared_numbers(type(self)):
+            if isinstance(given := values.get(name), list | range):
+                values[name] = (jnp if is_traced(given) else np).asarray(given)
         # JAX rebuilds trees around placeholders, which must not change what is static.
         names = vars(self).get(STATIC)
         if names is None:
@@ -59,6 +68,16 @@ class Hyperparameters:
         return self
 
 
+Owner = TypeVar("Owner", bound=Hyperparameters)
+
+
+def with_fields(owner: Owner, **changes: Any) -> Owner:
+    """``dataclasses.replace`` for values of our own making, which need no ``__post_init__``."""
+    new = object.__new__(type(owner))
+    vars(new).update(vars(owner), **changes, **{STATIC: None})
+    return new
+
+
 def swept_shapes(owner: Hyperparameters) -> list[tuple[int, ...]]:
     """The batch axes of each leaf: all the axes of an array that stands where a number belongs."""
     cls: type = type(owner)
@@ -74,13 +93,24 @@ def swept_shapes(owner: Hyperparameters) -> list[tuple[int, ...]]:
 
 @functools.cache
 def _number_fields(cls: type) -> set[str]:
-    """A user's ``ArrayLike`` may mean a vector, so there only a default marks a number."""
-    ours = [base for base in cls.__mro__ if base.__module__.startswith("solvers.")]
-    annotated = {
-        name
-        for base in ours
-        for name, kind in inspect.get_annotations(base).items()
-        if float in (kind, *get_args(kind))
-    }
-    fields = dataclasses.fields(cls)
-    return annotated | {field.name for field in fields if isinstance(field.default, int | float)}
+    defaults = {x.name for x in dataclasses.fields(cls) if isinstance(x.default, int | float)}
+    return _declared_numbers(cls) | defaults
+
+
+@functools.cache
+def _declared_numbers(cls: type) -> set[str]:
+    """The fields whose annotation says that they hold one number."""
+    names = set()
+    for base in cls.__mro__:
+        for name, kind in inspect.get_annotations(base).items():
+            if isinstance(kind, str):
+                # ``get_type_hints`` gives up on all fields if one names a local class.
+                with contextlib.suppress(Exception):
+                    kind = eval(kind, getattr(inspect.getmodule(base), "__dict__", {}))
+            options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+            kinds = {get_origin(x) or x for x in options} - {None, NoneType}
+            # A user's ``ArrayLike`` may mean a vector, unless it stands beside a schedule.
+            is_scalar = base.__module__.startswith("solvers.") or Callable in kinds
+            if kinds & {int, float} and (is_scalar or kinds <= {int, float}):
+                names.add(name)
+    return names

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jaxtyping import ArrayLike
 
 import jaxgames as jg
 import solvers
@@ -13,6 +14,7 @@ from solvers.engine import paths
 from solvers.engine.batch import Batch
 from solvers.engine.chunks import run_chunks
 from solvers.engine.loop import Budget, Problem
+from solvers.schedules import Scheduled
 
 pytestmark = pytest.mark.usefixtures("x64")
 CFR = solvers.CFR()
@@ -116,3 +118,24 @@ def test_a_batch_differentiates_like_its_members():
     step = np.random.default_rng(1).normal(size=slope.shape) * 1e-6
     up, down = (value(games.with_payoffs(games.payoffs + sign * step)) for sign in (1, -1))
     np.testing.assert_allclose((slope * step).sum(), (up - down) / 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [float, float | None, "float", "int", Scheduled])
+def test_a_number_of_a_users_solver_needs_no_default_to_make_a_batch(kind):
+    class Climb(solvers.Solver):
+        rate: kind
+        weights: "ArrayLike"
+        other: "Climb" = None
+
+        def init(self, game, *, key=None, policy=None):
+            return jnp.zeros(len(self.weights))
+
+        def step(self, game, state):
+            return state + self.rate * self.weights
+
+        def policy(self, game, state):
+            return jg.uniform_policy(game)
+
+    for rates in (np.arange(3), [0, 1, 2]):
+        result = solvers.solve(jg.load("matching_pennies"), Climb(rates, np.arange(3.0)), 2)
+        np.testing.assert_array_equal(result.state, 2 * np.outer(rates, np.arange(3)))
