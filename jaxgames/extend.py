@@ -25,7 +25,7 @@ from jaxgames.io.spreadsheet import write_columns
 from jaxgames.loading import measure_spot
 from jaxgames.memory import available_memory, check_fits, host_memory
 from jaxgames.plotting.figures import save_figure
-from jaxgames.reducing.exact_table import ExactTable, exact_terminals
+from jaxgames.reducing.exact_table import ExactTable, exact_terminals, in_float64
 from jaxgames.reducing.plan_space import PlanSpace
 from jaxgames.reducing.rationals import over_one_denominator
 from jaxgames.reducing.strategies import count_strategies, describe_count
@@ -77,6 +77,7 @@ __all__ = [
     "exact_terminals",
     "fast_key",
     "host_memory",
+    "in_float64",
     "infoset_losses",
     "is_traced",
     "is_vectors",

@@ -36,8 +36,18 @@ def stack(games: Iterable[AnyGame]) -> AnyGame:
     alike = [dataclasses.replace(game, structure=first.structure) for game in games]
     if is_visible(alike):
         # Compiling a concatenation of thousands of operands would take far longer.
-        return jax.tree.map(lambda *leaves: jnp.asarray(np.stack(leaves)), *alike)
+        batch = jax.tree.map(lambda *leaves: jnp.asarray(np.stack(leaves)), *alike)
+        names = {name for game in games for name in game.given or game.unlocked.given or ()}
+        given = [game.given_numbers() for game in games if names]
+        return batch.remembering(**{x: stack_given([own[x] for own in given]) for x in names})
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *alike)
+
+
+def stack_given(tables: list[np.ndarray]) -> np.ndarray:
+    """Joins the ``given_numbers`` of games. Beside wider ones, a float32 is read as it prints."""
+    if len({table.dtype for table in tables}) > 1:
+        tables = [x.astype(str).astype(float) if x.dtype == np.float32 else x for x in tables]
+    return np.stack(tables)
 
 
 def common_shape(shapes: tuple[tuple[int, ...], ...]) -> tuple[int, ...]:

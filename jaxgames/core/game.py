@@ -11,12 +11,14 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxgames.core.cuts import Cut
 from jaxgames.core.environment import TabularEnvironment
+from jaxgames.core.numbers import unrounded
 from jaxgames.core.parameters import Parametrization
 from jaxgames.core.payoff_scale import has_constant_sum
 from jaxgames.core.structure import Structure
 from jaxgames.core.treeplex import Treeplex
 from jaxgames.describing.tree import Labels, Tree
 from jaxgames.errors import GameError, unknown_name
+from jaxgames.tracing import is_visible
 
 
 class PayoffOperator(Protocol):
@@ -50,6 +52,9 @@ class Game:
     # Set by sweeps.prepare, so that a loop does not rebuild it at every step.
     operator: PayoffOperator | None = None
     parametrization: Parametrization | None = None
+    # What some ``numbers`` were before rounding. It stays on the host, outside the pytree, so it
+    # neither enters a compiled program nor causes another.
+    given: Mapping[str, np.ndarray] | None = None
 
     form: ClassVar[str]
     # Tells apart the classes that share one ``form``, in the registry and in stored files.
@@ -268,6 +273,31 @@ class Game:
     def numbers(self) -> dict[str, Any]:
         """The arrays that complete the structure, in the public order. Stored files hash them."""
         return {"payoffs": self.payoffs, "chance": self.chance}
+
+    def given_numbers(self) -> dict[str, np.ndarray]:
+        """The ``numbers`` on the host, as they were before rounding to the game's float type.
+
+        Payoffs may be fractions. A game that JAX has rebuilt from its leaves has only those.
+        """
+        if not is_visible(self):
+            raise GameError(
+                "a traced game has no numbers on the host; do this outside jit and vmap"
+            )
+        numbers = {name: np.asarray(table) for name, table in self.numbers().items()}
+        for name, table in {**(self.unlocked.given or {}), **(self.given or {})}.items():
+            held = numbers[name]
+            fits = table.shape == held.shape[-table.ndim :]
+            if fits and (table.astype(held.dtype) == held).all():
+                numbers[name] = np.broadcast_to(table, held.shape)
+        return numbers
+
+    def remembering(self, **tables: Any) -> Self:
+        """The same game, which knows that those of its ``numbers`` were rounded from ``tables``."""
+        copies = {name: unrounded(table, self.dtype) for name, table in tables.items()}
+        given = {k: x for k, x in {**(self.given or {}), **copies}.items() if x is not None}
+        if "chance" in given and given["chance"].dtype == object:
+            given["chance"] = given["chance"].astype(float)
+        return dataclasses.replace(self, given=given) if given or self.given else self
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The structure as data that JSON can hold, and arrays by name."""

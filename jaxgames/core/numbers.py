@@ -44,6 +44,20 @@ def finite_array(values: Any, what: str, place: Place = str) -> Float[Array, "..
         return jax.device_put(converted.copy())
 
 
+def unrounded(values: Any, dtype: np.dtype) -> np.ndarray | None:
+    """A copy on the host of real numbers, unless they are traced or already of that float type.
+
+    It holds floats, or as objects the integers and fractions that a float64 may not.
+    """
+    if getattr(values, "dtype", object) == dtype or not is_visible(values):
+        return None
+    given = np.asarray(values)
+    if given.dtype.kind in "iu" and abs(given.astype(float)).max(initial=0) >= 2**53:
+        return given.astype(object)
+    given = given.astype(given.dtype if given.dtype in (np.float32, object) else float)
+    return None if given.dtype == dtype else given
+
+
 def float_type(dtype: Any) -> np.dtype:
     """float32 stays; all else becomes the default float type, which follows the x64 flag."""
     return np.dtype(dtype if dtype == np.float32 else jax.dtypes.canonicalize_dtype(float))

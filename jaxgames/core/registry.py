@@ -17,12 +17,12 @@ FORMS: dict[str, type[Game]] = {}
 def register_form(cls: type[AnyGame]) -> type[AnyGame]:
     """Makes a subclass of ``Game`` a dataclass and a pytree, and known to files and tests.
 
-    Its ``structure`` is static, and its other fields are leaves.
+    Its ``structure`` is static, ``given`` is left out, and its other fields are leaves.
     """
     # ``dataclasses.replace`` passes the old operator on, which may not fit the new numbers.
     cls.__post_init__ = lambda self: object.__setattr__(self, "operator", None)  # type: ignore[attr-defined]
     dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
-    names = [field.name for field in dataclasses.fields(cls) if field.name != "structure"]
+    names = [x.name for x in dataclasses.fields(cls) if x.name not in ("structure", "given")]
 
     def flatten(game: Game) -> tuple[list[Any], Any]:
         return [getattr(game, name) for name in names], game.structure

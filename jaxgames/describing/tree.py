@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 
 from jaxgames.describing.ancestry import along_paths, chain_ends
 from jaxgames.describing.content import HashedByContent
@@ -100,7 +100,7 @@ class Description(NamedTuple):
     """A tree with its numbers. Rows of ``chance`` are padded with zeros."""
 
     tree: Tree
-    payoffs: Float[np.ndarray, "P Z"]
+    payoffs: Shaped[np.ndarray, "P Z"]
     chance: Float[np.ndarray, "C O"]
     parameters: Parameters | None = None
 

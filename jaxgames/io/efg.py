@@ -1,9 +1,13 @@
 """Reads Gambit's .efg format: a tree, one node after another in depth-first order."""
 
-import operator
+import math
 import re
 from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
 from typing import NoReturn, TypeVar
+
+import numpy as np
 
 from jaxgames.describing.builder import MAX_NODES, TreeBuilder
 from jaxgames.describing.tree import Description, Heading, Labels
@@ -13,15 +17,21 @@ from jaxgames.io.gambit_syntax import (
     END,
     LIST_PATTERN,
     STRING_PATTERN,
+    Number,
     Scanner,
+    exact_number,
     read_prologue,
 )
 from jaxgames.io.labels import UniqueNames, unique_labels
-from jaxgames.io.numbers import MAX_PLAYERS, parse_number
+from jaxgames.io.numbers import MAX_PLAYERS
+from jaxgames.reducing.rationals import as_floats
 
 T = TypeVar("T")
-Payoffs = tuple[float, ...]
+Payoffs = tuple[Number, ...]
 Lottery = tuple[Labels, tuple[float, ...]]
+
+# However few their digits, probabilities whose sum is further than this from 1 are a mistake.
+MAX_ROUNDING = 0.02
 
 # A whole node in one match, which is several times faster than a step per token.
 _GAP, _INTEGER = r"[\s,]*+", r'\d{1,18}+(?![^\s,{}"])'
@@ -63,8 +73,9 @@ class _Parser:
         scanner, text, end = self.scanner, self.scanner.text, self.scanner.position
         # A file ends, so its depth needs no limit of its own.
         builder = TreeBuilder(self.num_players, max_nodes, max_depth=max_nodes)
-        nothing = (0.0,) * self.num_players
+        nothing: Payoffs = (0.0,) * self.num_players
         earned = [nothing]  # By depth, the sum of the outcomes above the next node.
+        paid: list[Payoffs] = []
         room = len(text)  # Bounds the work that a truncated file can cause.
         while not builder.complete:
             node = _NODE.match(text, end) or self.explain(end)
@@ -78,22 +89,23 @@ class _Parser:
             depth, outcome = builder.depth, self.outcome(node)
             total = earned[depth]
             if outcome is not None:
-                total = outcome if total is nothing else tuple(map(operator.add, total, outcome))
+                total = outcome if total is nothing else tuple(map(_add, total, outcome))
             try:
                 if kind == "t":
-                    builder.terminal(total)
+                    builder.terminal([*map(float, total)])
+                    paid.append(total)
                     continue
                 earned[depth + 1 :] = [total]
                 if kind == "p":
                     builder.decision(player, name, actions)
                 else:
                     builder.chance(labels, probabilities)
-            except GameError as error:
+            except (GameError, OverflowError) as error:
                 raise scanner.error(error, node.start()) from None
         scanner.seek(end)
         if scanner.kind != END:
             raise scanner.expected("the end of the file, since the tree is complete")
-        return builder.finish()
+        return builder.finish()._replace(payoffs=as_floats(np.array(paid)).T)
 
     def infoset(self, node: re.Match[str]) -> tuple[int, str, Labels]:
         scanner = self.scanner
@@ -140,7 +152,7 @@ class _Parser:
             raise scanner.expected_list("the payoffs of a new outcome")
         position = node.start("payoffs")
         try:
-            payoffs = tuple(map(parse_number, listed[1:-1].replace(",", " ").split()))
+            payoffs = tuple(map(exact_number, listed[1:-1].replace(",", " ").split()))
         except GameError:  # The slower scanner finds the place.
             payoffs = scanner.list_at(position, listed, Scanner.numbers)
         if len(payoffs) != self.num_players:
@@ -170,9 +182,35 @@ class _Parser:
         raise scanner.expected("the number of an outcome, or 0 for none")
 
 
+def _add(first: Number, second: Number) -> Number:
+    """The sum of what was written, which that of two floats is only if they are small and whole."""
+    if first % 1 == 0 == second % 1 and abs(first) + abs(second) < 2**53:
+        return first + second
+    return Fraction(str(first)) + Fraction(str(second))
+
+
 def _read_lottery(scanner: Scanner) -> Lottery:
-    labels, probabilities = [], []
+    labels, texts, probabilities = [], [], []
     while scanner.kind != END:
         labels.append(scanner.label("a label"))
-        probabilities.append(scanner.number("a probability"))
+        texts.append(scanner.token)
+        probabilities.append(float(scanner.number("a probability")))
+    if min(probabilities, default=-1) >= 0 and max(probabilities) <= 1:
+        total = math.fsum(probabilities)
+        written = [text for text, p in zip(texts, probabilities, strict=True) if p]
+        if total != 1 and _is_rounding(written, abs(total - 1)):
+            probabilities = [p / total for p in probabilities]
     return unique_labels(labels), tuple(probabilities)
+
+
+def _is_rounding(probabilities: list[str], off: float) -> bool:
+    """Whether decimals that were rounded, or cut off, explain how far the sum is from 1.
+
+    One that is shorter than others, with just a digit or two, is taken to be exact.
+    """
+    decimals = [Decimal(text).as_tuple() for text in probabilities if "/" not in text]
+    places = [(int(x.exponent), len(x.digits)) for x in decimals]
+    finest = min(places, default=(0, 0))[0]
+    slack = sum(10.0**place for place, digits in places if place == finest or digits > 2)
+    # The margin is for the floats: a whole unit in the last place is no rounding.
+    return off < slack * (1 - 1e-6) and off < MAX_ROUNDING * (1 + 1e-6)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxgames.describing.tree import CHANCE, TERMINAL, Description, Heading, Labels
-from jaxgames.io.gambit_syntax import encode_label, format_labels, format_prologue
+from jaxgames.io.gambit_syntax import encode_label, format_labels, format_outcomes, format_prologue
 from jaxgames.io.labels import unique_labels
-from jaxgames.io.numbers import format_decimals, format_distribution
+from jaxgames.io.numbers import format_distribution
 
 
 def format_efg(description: Description, heading: Heading) -> Iterator[str]:
@@ -18,11 +18,8 @@ def format_efg(description: Description, heading: Heading) -> Iterator[str]:
     rows = (*tree.infosets, *set(itertools.chain(tree.outcomes, *tree.actions)))
     prologue, comment = format_prologue("EFG 2", heading, itertools.chain.from_iterable(rows))
     yield f"{prologue}\n{comment}\n\n"
-    distinct, outcome_of = np.unique(payoffs + 0, axis=1, return_inverse=True)
-    outcomes = [
-        f't "" {number} "Outcome {number}" {{ {", ".join(texts)} }}\n'
-        for number, texts in enumerate(format_decimals(distinct).T, 1)
-    ]
+    texts, numbers = format_outcomes(payoffs.T)
+    outcomes = [f't "" {n} "Outcome {n}" {{ {text} }}\n' for n, text in enumerate(texts, 1)]
     actions = functools.cache(format_labels)
 
     @functools.cache
@@ -33,7 +30,7 @@ def format_efg(description: Description, heading: Heading) -> Iterator[str]:
 
     for player, row in zip(tree.player.tolist(), tree.row.tolist(), strict=True):
         if player == TERMINAL:
-            yield outcomes[outcome_of.item(row)]
+            yield outcomes[numbers[row] - 1]
         elif player == CHANCE:
             moves = lottery(tree.outcomes[row], chance[row].tobytes())
             yield f'c "" {row + 1} "" {{ {moves} }} 0\n'

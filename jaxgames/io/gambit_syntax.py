@@ -1,16 +1,23 @@
 """What Gambit's .efg and .nfg formats share: tokens, labels and the prologue."""
 
 import re
+import sys
 import urllib.parse
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from fractions import Fraction
 from typing import TypeVar
+
+import numpy as np
+from jaxtyping import Shaped
 
 from jaxgames.describing.tree import Heading, Labels
 from jaxgames.errors import GameError
 from jaxgames.io.labels import unique_labels
-from jaxgames.io.numbers import parse_number, quoted
+from jaxgames.io.numbers import format_decimals, parse_number, quoted
 
 T = TypeVar("T")
+Number = float | Fraction
 
 STRING_PATTERN = r'"(?:[^"\\]++|\\.)*+"'
 # A list without inner lists is one token, so that one that recurs is parsed only once.
@@ -85,11 +92,11 @@ class Scanner:
         self.advance()
         return int(token)
 
-    def number(self, what: str) -> float:
+    def number(self, what: str) -> Number:
         if self.kind != WORD:
             raise self.expected(what)
         try:
-            value = parse_number(self.token)
+            value = exact_number(self.token)
         except GameError as error:
             raise self.error(error) from None
         self.advance()
@@ -126,7 +133,7 @@ class Scanner:
             labels.append(self.label("a label"))
         return unique_labels(labels)
 
-    def numbers(self) -> tuple[float, ...]:
+    def numbers(self) -> tuple[Number, ...]:
         """All the remaining tokens, as numbers."""
         numbers = []
         while self.kind != END:
@@ -164,6 +171,30 @@ class Scanner:
             if match.end() > line_start and (match[0] == '"' or "\n" in match[0]):
                 return match.start()
         return None
+
+
+def exact_number(text: str) -> Number:
+    """A float if that prints as the same number, and otherwise a fraction."""
+    value = parse_number(text)
+    if not value or (
+        "/" not in text
+        and abs(value) < 2**53
+        and (len(text) <= sys.float_info.dig or Decimal(text) == Decimal(repr(value)))
+    ):
+        return value
+    return Fraction(text)
+
+
+def format_payoffs(payoffs: Shaped[np.ndarray, "*shape"]) -> np.ndarray:
+    """The inverse of ``exact_number``, for floats or for fractions."""
+    return payoffs.astype(str) if payoffs.dtype == object else format_decimals(payoffs)
+
+
+def format_outcomes(payoffs: Shaped[np.ndarray, "Z P"]) -> tuple[list[str], list[int]]:
+    """The distinct rows as text, and the number of each row among them, counted from 1."""
+    distinct, codes = np.unique(payoffs, return_inverse=True)
+    outcomes, numbers = np.unique(codes.reshape(payoffs.shape), axis=0, return_inverse=True)
+    return [*map(", ".join, format_payoffs(distinct)[outcomes])], (numbers.ravel() + 1).tolist()
 
 
 def read_prologue(

@@ -16,13 +16,13 @@ from jaxgames.io.arrays import read_npy, read_npz, write_npz
 from jaxgames.io.disk import GAME_SUFFIXES, PathLike, atomic_write, naming, read_text, suffix_of
 from jaxgames.io.efg import parse_efg
 from jaxgames.io.efg_writing import format_efg
-from jaxgames.io.identity import numbers_of
 from jaxgames.io.matrix_arrays import table_of_array, table_of_arrays
 from jaxgames.io.matrix_csv import format_csv, parse_csv
 from jaxgames.io.nfg import format_nfg_outcomes, format_nfg_payoffs, parse_nfg
 from jaxgames.io.payoff_table import PayoffTable
 from jaxgames.io.stored_games import pack_game, unpack_game, with_heading
 from jaxgames.reducing import reduced_normal_form
+from jaxgames.reducing.rationals import as_floats
 
 
 def read_file(path: PathLike, max_nodes: int, load: Callable[[str], Any]) -> Game:
@@ -46,8 +46,8 @@ def read_file(path: PathLike, max_nodes: int, load: Callable[[str], Any]) -> Gam
                 table = parse_csv(read_text(path))
         if table.doubt:
             warnings.warn(f"{path}: {table.doubt}", stacklevel=3)
-        game = normal_form(table.payoffs, actions=table.labels, name=name)
-        return with_heading(game, table.heading)
+        game = normal_form(table.payoffs.astype(float), actions=table.labels, name=name)
+        return with_heading(game.remembering(payoffs=table.payoffs), table.heading)
 
 
 def save_game(game: Game, path: PathLike, *, outcomes: bool = False) -> None:
@@ -69,7 +69,7 @@ def save_game(game: Game, path: PathLike, *, outcomes: bool = False) -> None:
         if suffix == ".npz":
             write_npz(file, *pack_game(game))
         elif suffix == ".npy":
-            table = _as_table(game)
+            table = _as_table(game, fractions=False)
             np.save(file, table.payoffs[0] if table.is_zero_sum_matrix else table.payoffs)
         else:
             file.writelines(
@@ -106,17 +106,19 @@ def _lines(game: Game, suffix: str, outcomes: bool) -> Iterable[str]:
         return format_efg(_as_tree(game), heading)
     if suffix == ".nfg":
         return (format_nfg_outcomes if outcomes else format_nfg_payoffs)(_as_table(game), heading)
-    return format_csv(_as_table(game))
+    return format_csv(_as_table(game, fractions=False))
 
 
 def _as_tree(game: Game) -> Description:
     if game.tree is not None:
-        numbers = numbers_of(game)
-        return Description(game.tree, numbers["payoffs"], numbers["chance"])
+        given = game.given_numbers()
+        return Description(game.tree, as_floats(given["payoffs"]), given["chance"])
     return _as_table(game).as_tree(tuple(own.names[0] for own in game.treeplexes))
 
 
-def _as_table(game: Game) -> PayoffTable:
+def _as_table(game: Game, fractions: bool = True) -> PayoffTable:
+    """With the numbers that the exact methods see, or without ``fractions`` their floats."""
     game = reduced_normal_form(game)
     labels = tuple(game.actions(player)[0] for player in range(game.num_players))
-    return PayoffTable(numbers_of(game)["payoffs"], labels)
+    payoffs = as_floats(game.given_numbers()["payoffs"])
+    return PayoffTable(payoffs if fractions else payoffs.astype(float), labels)

@@ -13,6 +13,8 @@ from jaxgames.tracing import is_visible
 VERSION = 1
 # A game with parameters has more to store. All else is still written as version 1.
 VERSION_WITH_PARAMETERS = 2
+# So has one with payoffs that float64 does not hold.
+VERSION_WITH_FRACTIONS = 3
 
 
 def identity(game: Game) -> str:
@@ -52,7 +54,7 @@ def check_format(header: Any, kind: str) -> None:
         raise GameError("the header is damaged")
     if (found := header.get("format", f"jaxgames {kind}")) != f"jaxgames {kind}":
         raise GameError(f"expected a {kind}, but the format of this file is {found!r}")
-    latest = VERSION_WITH_PARAMETERS if kind == "game" else VERSION
+    latest = VERSION_WITH_FRACTIONS if kind == "game" else VERSION
     known = [text for n in range(1, latest + 1) for text in (n, str(n), f"{n}.0")]
     if (version := header.get("version", VERSION)) not in known:
         raise GameError(

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Shaped
 
 from jaxgames.describing.tree import Heading, Labels
 from jaxgames.errors import GameError
@@ -14,13 +14,17 @@ from jaxgames.io.disk import with_plain_line_ends
 from jaxgames.io.gambit_syntax import (
     END,
     LIST,
+    Number,
     Scanner,
     format_labels,
+    format_outcomes,
+    format_payoffs,
     format_prologue,
     read_prologue,
 )
-from jaxgames.io.numbers import check_table_size, format_decimals
+from jaxgames.io.numbers import check_table_size
 from jaxgames.io.payoff_table import PayoffTable
+from jaxgames.reducing.rationals import as_floats
 
 
 def parse_nfg(text: str) -> PayoffTable:
@@ -65,17 +69,18 @@ def _read_actions(scanner: Scanner) -> tuple[Labels, ...]:
     return tuple(actions)
 
 
-def _read_payoffs(scanner: Scanner, players: int, profiles: int) -> Float[np.ndarray, " entries"]:
-    payoffs, count = array.array("d"), players * profiles
+def _read_payoffs(scanner: Scanner, players: int, profiles: int) -> Shaped[np.ndarray, " entries"]:
+    payoffs: list[Number] = []
+    count = players * profiles
     while len(payoffs) < count:
         if scanner.kind == END:
             raise scanner.expected(f"payoff {len(payoffs) + 1:,} of {count:,}")
         payoffs.append(scanner.number("a payoff"))
-    return np.array(payoffs)
+    return as_floats(np.array(payoffs))
 
 
-def _read_outcomes(scanner: Scanner, players: int, profiles: int) -> Float[np.ndarray, "Z P"]:
-    outcomes = array.array("d", [0.0] * players)  # Outcome 0 pays nothing.
+def _read_outcomes(scanner: Scanner, players: int, profiles: int) -> Shaped[np.ndarray, "Z P"]:
+    outcomes: list[Number] = [0.0] * players  # Outcome 0 pays nothing.
     if scanner.kind == LIST and not scanner.token[1:-1].strip():
         scanner.advance()
     else:
@@ -95,10 +100,10 @@ def _read_outcomes(scanner: Scanner, players: int, profiles: int) -> Float[np.nd
         numbers.append(scanner.integer("the number of an outcome"))
         if numbers[-1] > last:
             raise scanner.error(f"outcome {numbers[-1]} is not one of 0 to {last}", position)
-    return np.array(outcomes).reshape(-1, players)[np.array(numbers)]
+    return as_floats(np.array(outcomes)).reshape(-1, players)[np.array(numbers)]
 
 
-def _read_outcome(scanner: Scanner) -> tuple[float, ...]:
+def _read_outcome(scanner: Scanner) -> tuple[Number, ...]:
     scanner.skip_string()
     return scanner.numbers()
 
@@ -109,7 +114,7 @@ def format_nfg_payoffs(table: PayoffTable, heading: Heading) -> Iterator[str]:
     noted = table.labels if table.is_labelled else ()
     prologue, _ = format_prologue("NFG 1", heading._replace(comment=""), (), noted)
     yield f"{prologue} {{ {_spaced(counts)} }}\n\n"
-    for line in format_decimals(table.payoffs.T.reshape(-1, counts[0] * players)):
+    for line in format_payoffs(table.payoffs.T.reshape(-1, counts[0] * players)):
         yield _spaced(line) + "\n"
 
 
@@ -119,11 +124,10 @@ def format_nfg_outcomes(table: PayoffTable, heading: Heading) -> Iterator[str]:
     prologue, comment = format_prologue("NFG 1", heading, itertools.chain(*table.labels))
     yield f"{prologue}\n\n"
     yield "{ " + "\n".join(map(format_labels, table.labels)) + f"\n}}\n{comment}\n\n{{\n"
-    profiles = table.payoffs.T.reshape(-1, players) + 0
-    outcomes, numbers = np.unique(profiles, axis=0, return_inverse=True)
-    for number, texts in enumerate(format_decimals(outcomes), 1):
-        yield f'{{ "Outcome {number}" {", ".join(texts)} }}\n'
-    yield "}\n" + _spaced((numbers.ravel() + 1).tolist()) + "\n"
+    outcomes, numbers = format_outcomes(table.payoffs.T.reshape(-1, players))
+    for number, text in enumerate(outcomes, 1):
+        yield f'{{ "Outcome {number}" {text} }}\n'
+    yield "}\n" + _spaced(numbers) + "\n"
 
 
 def _spaced(items: Sequence[object]) -> str:

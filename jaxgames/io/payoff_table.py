@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Shaped
 
 from jaxgames.describing.builder import TreeBuilder
 from jaxgames.describing.tree import Description, Heading, Labels
@@ -15,13 +15,13 @@ class PayoffTable(NamedTuple):
     ``doubt`` is a warning for the user, if the file could also be read in another way.
     """
 
-    payoffs: Float[np.ndarray, "P *actions"]
+    payoffs: Shaped[np.ndarray, "P *actions"]
     actions: tuple[Labels | None, ...]
     doubt: str = ""
     heading: Heading = Heading()
 
     @classmethod
-    def unlabelled(cls, payoffs: Float[np.ndarray, "P *actions"]) -> "PayoffTable":
+    def unlabelled(cls, payoffs: Shaped[np.ndarray, "P *actions"]) -> "PayoffTable":
         return cls(payoffs, (None,) * len(payoffs))
 
     @property
@@ -41,7 +41,7 @@ class PayoffTable(NamedTuple):
         """The tree in which the players move in turn, each without seeing the others."""
         labels, builder = self.labels, TreeBuilder(len(self.payoffs))
         profiles = self.payoffs.reshape(len(labels), -1).T
-        for payoffs in profiles.tolist():
+        for payoffs in profiles.astype(float).tolist():
             for player in range(builder.depth, len(labels)):
                 builder.decision(player, infosets[player], labels[player])
             builder.terminal(payoffs)

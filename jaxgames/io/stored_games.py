@@ -11,8 +11,16 @@ from jaxgames.core.registry import FORMS
 from jaxgames.describing.tree import Heading
 from jaxgames.errors import GameError
 from jaxgames.forms.locked.game import with_stored_locks
-from jaxgames.io.identity import VERSION_WITH_PARAMETERS, check_format, identity, make_header
+from jaxgames.io.gambit_syntax import exact_number
+from jaxgames.io.identity import (
+    VERSION_WITH_FRACTIONS,
+    VERSION_WITH_PARAMETERS,
+    check_format,
+    identity,
+    make_header,
+)
 from jaxgames.io.stored_parameters import pack_parameters, with_stored_parameters
+from jaxgames.reducing.rationals import as_floats
 
 Arrays = dict[str, np.ndarray]
 
@@ -27,12 +35,18 @@ def pack_game(game: Game) -> tuple[dict[str, Any], Arrays]:
     if (own := game.unlocked.parametrization) is not None:
         header["parameters"], more = pack_parameters(own)
         header["version"], arrays = VERSION_WITH_PARAMETERS, arrays | more
+    if game.given or game.unlocked.given:
+        given = game.given_numbers()
+        arrays |= {name: x.astype(float) if x.dtype == object else x for name, x in given.items()}
+        if given["payoffs"].dtype == object and (x := as_floats(given["payoffs"])).dtype == object:
+            header |= {"version": VERSION_WITH_FRACTIONS, "fractions": [*map(str, x.flat)]}
     return header, {name: np.asarray(array) for name, array in arrays.items()}
 
 
 def unpack_game(header: Mapping[str, Any], arrays: Arrays, load: Callable[[str], Any]) -> Game:
     """The inverse of ``pack_game``, in the default float type. ``load`` finds a game by name."""
     check_format(header, "game")
+    given = {name: arrays[name] for name in ("payoffs", "chance") if name in arrays}
     arrays = {k: v.astype(np.float64) if v.dtype.kind == "f" else v for k, v in arrays.items()}
     try:
         if header["form"] not in FORMS:
@@ -44,6 +58,13 @@ def unpack_game(header: Mapping[str, Any], arrays: Arrays, load: Callable[[str],
         game = FORMS[header["form"]].from_stored(structure, arrays)
         if identity(game) != header["fingerprint"]:
             raise GameError("the file is damaged: its content does not match its fingerprint")
+        if "fractions" in header:
+            fractions = np.array([*map(exact_number, header["fractions"])], object)
+            if not np.array_equal(fractions.astype(float), given["payoffs"].ravel()):
+                raise GameError("the file is damaged: its fractions do not match its payoffs")
+            given["payoffs"] = fractions.reshape(given["payoffs"].shape)
+        if game.tree is not None or game.is_normal_form:
+            game = game.remembering(**given)
         if "parameters" in header:
             game = with_stored_parameters(game, header["parameters"], arrays)
         title, players, comment = Heading(**header.get("heading", {}))

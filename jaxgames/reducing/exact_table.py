@@ -1,6 +1,8 @@
 """One game's payoffs and reduced normal form, in exact arithmetic. Host side, NumPy."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Self
 
@@ -81,21 +83,36 @@ def exact_terminals(game: Game, *, centred: bool = False) -> tuple[np.ndarray, I
     sequences, where = np.unique(game.terminal_sequences(), axis=1, return_inverse=True)
     base = game.unlocked
     if base.tree is None:
-        payoffs, chance = jax.device_get(base).weighted_terminals()
-        reach = as_fractions(np.asarray(chance))
+        payoffs, chance = map(np.asarray, jax.device_get(base).weighted_terminals())
+        reach = as_fractions(chance)
+        if base.is_normal_form:
+            payoffs = game.given_numbers()["payoffs"].reshape(payoffs.shape)
     else:
-        payoffs, reach = base.payoffs, _chance_reach(base.tree, np.asarray(base.chance))
+        given = game.given_numbers()
+        payoffs, reach = given["payoffs"], _chance_reach(base.tree, given["chance"])
     for player, ends in enumerate(base.terminal_sequences()):
         if game.locked[player].any():
             reach = reach * _lock_reach(game, player)[ends]
-    amounts, unit = over_one_denominator(as_fractions(np.asarray(payoffs)))
+    amounts, unit = over_one_denominator(as_fractions(payoffs))
     if centred:
-        middle = np.argsort(np.asarray(payoffs))[:, [amounts.shape[1] // 2]]
+        middle = np.argsort(payoffs)[:, [amounts.shape[1] // 2]]
         amounts = amounts - np.take_along_axis(amounts, middle, axis=1)
     shares, whole = over_one_denominator(reach)
     sums = np.zeros(sequences.shape, object)
     np.add.at(sums.T, where.ravel(), (amounts * shares).T)
     return sequences, sums, unit * whole
+
+
+@contextlib.contextmanager
+def in_float64(game: Game) -> Iterator[Game]:
+    """Turns float64 on, and gives a concrete game or batch in it, with its numbers as given."""
+    given = game.given_numbers() if game.given or game.unlocked.given else {}
+    with jax.enable_x64(True):
+        wide = jax.tree.map(lambda x: x.astype(float) if x.dtype.kind == "f" else x, game)
+        if given:
+            wide = wide.with_payoffs(given["payoffs"].astype(float))
+            wide = wide.with_chance(given["chance"].astype(float))
+        yield wide
 
 
 def _chance_reach(tree: Tree, chance: np.ndarray) -> Fractions:

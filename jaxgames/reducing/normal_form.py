@@ -54,8 +54,9 @@ def reduced_normal_form(game: Game, *, max_cells: int = MAX_CELLS) -> Game:
     small = max(math.prod(counts), terminal_sequences.shape[1]) <= EXACT_UP_TO
     if small and is_visible(game) and not game.batch_shape:
         exact = ExactTable.of(game)
-        rounded = (exact.numerators / exact.denominator).astype(game.dtype)
-        return normal_form(rounded, actions=labels, name=name)
+        given = (exact.numerators / exact.denominator).astype(float)
+        rounded = normal_form(given.astype(game.dtype), actions=labels, name=name)
+        return rounded.remembering(payoffs=given)
 
     def of_one_game(one: Game) -> Game:
         payoffs, reach = one.weighted_terminals()

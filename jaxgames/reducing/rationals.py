@@ -7,6 +7,7 @@ faithfully solve a game that has lost its ties.
 import math
 from decimal import Decimal
 from fractions import Fraction
+from numbers import Rational
 
 import numpy as np
 from jaxtyping import Float, Int, Shaped
@@ -20,13 +21,22 @@ Fractions = Shaped[np.ndarray, "..."]
 SLACK = 4
 # A random float64 is seldom that near to a decimal with this many digits.
 SHORT_DECIMAL = 10
+# Every decimal with this many digits has a float32 of its own.
+FLOAT32_DIGITS = 6
 
 
-def as_fractions(numbers: Float[np.ndarray, "*shape"]) -> Shaped[np.ndarray, "*shape"]:
+def as_fractions(numbers: Shaped[np.ndarray, "*shape"]) -> Shaped[np.ndarray, "*shape"]:
     """The shortest decimal that prints each number, unless a simple fraction explains it better.
 
     Fractions count as simple while they lie so far apart that a random float is seldom near one.
+    A float32 whose decimal needs all of its digits stands for itself, as does any exact object.
     """
+    if numbers.dtype == object:
+        exact = np.vectorize(isinstance, [bool], excluded={1})(numbers, (Rational, Decimal))
+        fractions = numbers.copy()
+        fractions[~exact] = as_fractions(numbers[~exact].astype(float))
+        fractions[exact] = [Fraction(x) for x in numbers[exact]]
+        return fractions
     distinct, where = np.unique(numbers, return_inverse=True)
     finfo, wide = np.finfo(numbers.dtype), distinct.astype(float)
     last_place = np.maximum(np.ldexp(float(finfo.eps), np.frexp(wide)[1] - 1), 5e-324)
@@ -35,6 +45,16 @@ def as_fractions(numbers: Float[np.ndarray, "*shape"]) -> Shaped[np.ndarray, "*s
     denominators = _small_denominators(wide, error, least_gap**-0.5)
     found = map(_fraction, distinct, denominators.tolist(), least_gap.tolist(), error.tolist())
     return np.fromiter(found, object, len(distinct))[where].reshape(numbers.shape)
+
+
+def as_floats(numbers: Shaped[np.ndarray, "*shape"]) -> Shaped[np.ndarray, "*shape"]:
+    """In float64 if ``as_fractions`` then reads the same numbers, and otherwise as fractions."""
+    if numbers.dtype == np.float64:
+        return numbers
+    fractions = as_fractions(numbers)
+    floats = fractions.astype(float)
+    is_kept = numbers.dtype != object or (as_fractions(floats) == fractions).all()
+    return floats if is_kept else fractions
 
 
 def as_distributions(rows: Float[np.ndarray, "N A"]) -> Shaped[np.ndarray, "N A"]:
@@ -63,7 +83,8 @@ def _fraction(number: np.floating, denominator: int, least_gap: float, error: fl
         return binary
     if denominator and denominator**-2 > gap:
         return Fraction(round(binary * denominator), denominator)
-    return Fraction(decimal)
+    is_long = number.dtype == np.float32 and len(decimal.as_tuple().digits) > FLOAT32_DIGITS
+    return binary if is_long else Fraction(decimal)
 
 
 def _small_denominators(

@@ -12,7 +12,13 @@ from jaxtyping import Shaped
 
 import jaxgames as jg
 from jaxgames.extend import ExactTable, over_one_denominator
-from solvers.exact.equilibrium import Equilibrium, check_two_players, excess_size, one_of
+from solvers.exact.equilibrium import (
+    Equilibrium,
+    check_two_players,
+    each_of,
+    excess_size,
+    given_gains,
+)
 from solvers.exact.polyhedra.arithmetic import Budget, OverBudget
 from solvers.exact.polyhedra.program import Program
 from solvers.exact.polyhedra.stages import PATIENCE, near_one, solve_in_stages
@@ -50,11 +56,10 @@ def stackelberg(game: jg.Game, leader: int = 0) -> Equilibrium:
     batch, leader = game.batch_shape, int(leader)
     tables = tuple(np.zeros(batch + legal.shape, game.dtype) for legal in game.legal)
     values, found = np.zeros((*batch, 2), game.dtype), None
-    for index in np.ndindex(batch):
-        found = _commitment(one_of(game, index), leader)
+    for index, one in each_of(game):
+        found = _commitment(one, leader)
         tables[0][index], tables[1][index], values[index] = *found.policy, found.values
-    policy = jax.device_put(tables)
-    gains = np.asarray(jg.deviation_gains(game, policy))
+    policy, gains = jax.device_put(tables), given_gains(game, tables)
     exact = (found.policy, found.values) if found and found.exact and not batch else ()
     figures = jax.device_put((values, gains[..., 1 - leader], gains.sum(-1)))
     return Equilibrium(policy, *figures, *exact)

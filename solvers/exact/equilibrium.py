@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 import jaxgames as jg
-from jaxgames.extend import count_strategies, describe_count, is_visible, kind_of
+from jaxgames.extend import count_strategies, describe_count, in_float64, is_visible, kind_of
 
 # Policies are measured this many at a time, so that every count shares one compiled program.
 _MEASURED_AT_ONCE = 64
@@ -72,9 +73,13 @@ def excess_size(game: jg.Game, most: float) -> str | None:
     )
 
 
-def one_of(games: jg.Game, index: tuple[int, ...]) -> jg.Game:
-    """One game of a batch, with its numbers on the host."""
-    return jax.tree.map(lambda leaf: np.asarray(leaf)[index], games)
+def each_of(games: jg.Game) -> Iterator[tuple[tuple[int, ...], jg.Game]]:
+    """Each game of a batch after its index, with its numbers on the host."""
+    given = games.given_numbers() if games.given or games.unlocked.given else {}
+    on_host = jax.device_get(games)
+    for index in np.ndindex(games.batch_shape):
+        one = jax.tree.map(operator.itemgetter(index), on_host)
+        yield index, one.remembering(**{name: table[index] for name, table in given.items()})
 
 
 def gains_of(game: jg.Game, policies: Sequence[Sequence[np.ndarray]]) -> Float[np.ndarray, "N 2"]:
@@ -83,8 +88,15 @@ def gains_of(game: jg.Game, policies: Sequence[Sequence[np.ndarray]]) -> Float[n
     for start in range(0, len(policies), _MEASURED_AT_ONCE):
         chosen = [(start + k) % len(policies) for k in range(_MEASURED_AT_ONCE)]
         stacks = tuple(np.stack([policies[n][player] for n in chosen]) for player in range(2))
-        gains.append(np.asarray(jg.deviation_gains(game, jax.device_put(stacks))))
+        gains.append(given_gains(game, stacks))
     return np.concatenate(gains)[: len(policies)]
+
+
+def given_gains(game: jg.Game, policy: Sequence[np.ndarray]) -> Float[np.ndarray, "*batch 2"]:
+    """The deviation gains under the numbers as given, which are those that were solved."""
+    with in_float64(game) as wide:
+        gains = jg.deviation_gains(wide, jax.device_put(tuple(x.astype(float) for x in policy)))
+    return np.asarray(gains).astype(game.dtype)
 
 
 def _listed(numbers: np.ndarray) -> str:

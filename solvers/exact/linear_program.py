@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 import jaxgames as jg
 from jaxgames.extend import PlanSpace, unknown_name
-from solvers.exact.equilibrium import check_two_players, one_of
+from solvers.exact.equilibrium import check_two_players, each_of
 from solvers.exact.highs import maximize, sizes_of, units
 from solvers.exact.payoff_matrix import payoff_matrices
 from solvers.exact.quasi_perfect import quasi_perfect
@@ -57,11 +57,11 @@ def linear_program(game: jg.Game, refinement: str | None = None) -> Result:
     tables = tuple(np.zeros(batch + legal.shape, game.dtype) for legal in game.legal)
     iterations, nash_conv = np.zeros(batch, np.int32), np.zeros(batch, game.dtype)
     values, status = np.zeros((*batch, 2), game.dtype), np.full(batch, Status.DONE, np.int32)
-    for index, matrix in zip(np.ndindex(batch), payoff_matrices(game), strict=True):
+    for (index, one), matrix in zip(each_of(game), payoff_matrices(game), strict=True):
         if refinement is None:
             solution = _best_solution(matrix.entries, *spaces)
         else:
-            solution = _measured(matrix.entries, *spaces, *quasi_perfect(one_of(game, index)))
+            solution = _measured(matrix.entries, *spaces, *quasi_perfect(one))
         if solution.nash_conv > ACCEPTABLE * solution.at_stake:
             status[index] = Status.TARGET_MISSED
         rounded = [policy.astype(game.dtype) for policy in solution.policies]
@@ -92,9 +92,15 @@ def _check(game: jg.Game, refinement: str | None) -> None:
         if refinement != "quasi_perfect":
             raise unknown_name("refinement", refinement, ["quasi_perfect"])
         game.terminal_sequences()  # A factored game says here that it must be a tree.
-    if not (constant := np.asarray(jax.device_get(game).is_constant_sum())).all():
+    constant = np.asarray(jax.device_get(game).is_constant_sum())
+    if game.given or game.unlocked.given:
+        # Rounding may have hidden the differences between large payoffs.
+        given = game.given_numbers()["payoffs"].astype(float).reshape(*game.batch_shape, 2, -1)
+        slack = 10 * (ACCEPTABLE * np.ptp(given, axis=-1) + np.spacing(abs(given).max(-1)))
+        constant = constant & (np.ptp(given.sum(-2), axis=-1) <= slack.max(-1))
+    if not constant.all():
         index = tuple(np.argwhere(~constant)[0].tolist())
-        sums = np.asarray(game.payoffs, float)[index].sum(0)
+        sums = game.given_numbers()["payoffs"][index].astype(float).sum(0)
         which = f"game {list(index)} of the batch" if index else "this game"
         raise jg.GameError(
             f"the linear program needs a constant-sum game, but the payoffs of {which} "

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 import jaxgames as jg
 from jaxgames import sweeps
+from jaxgames.extend import in_float64
 from solvers.exact.highs import centred
 
 # A factored game has no table of terminals, so its matrix is read off one column at a time.
@@ -33,16 +34,18 @@ def payoff_matrices(game: jg.Game) -> Iterator[PayoffMatrix]:
     if game.variant == "padded":
         # A copy of an action changes no value, and ``game.complete`` gives its weight back.
         first = game.payoffs[(0,) * len(game.batch_shape)]
-        game = jg.normal_form(first).with_payoffs(game.payoffs)
+        game = jg.normal_form(first).with_payoffs(game.given_numbers()["payoffs"])
     try:
-        form = jg.sequence_form(game)
+        game.terminal_sequences()
     except jg.GameError:
         for index in np.ndindex(game.batch_shape):
             one = jax.tree.map(lambda leaf, index=index: leaf[index], game)
             entries, values = _probed_matrix(one), jg.expected_values(one, jg.uniform_policy(one))
             yield PayoffMatrix(entries, 0, np.sum(np.asarray(values, float)))
         return
-    payoffs, reach = np.asarray(form.payoffs, float), np.asarray(form.chance_reach, float)
+    with in_float64(game) as wide:
+        form = jg.sequence_form(wide)
+    payoffs, reach = np.asarray(form.payoffs), np.asarray(form.chance_reach)
     for index in np.ndindex(game.batch_shape):
         own = centred(payoffs[index][0])
         cells = tuple(form.terminal_sequences)

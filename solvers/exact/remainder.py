@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 import jaxgames as jg
-from jaxgames.extend import PlanSpace
+from jaxgames.extend import PlanSpace, in_float64
 from solvers.exact.challenge import NOISE
 from solvers.exact.contest import Contest, Side, random_plans, sequence_sums
 from solvers.exact.highs import centred
@@ -33,11 +33,14 @@ class Remainder:
 
     @classmethod
     def of(cls, game: jg.Game) -> Self:
-        form = jg.sequence_form(game)
+        with in_float64(game) as wide:
+            form = jg.sequence_form(wide)
         spaces = tuple(PlanSpace.of(game, player) for player in range(game.num_players))
-        payoffs, chance = np.asarray(form.payoffs, float), np.asarray(form.chance_reach, float)
+        payoffs, chance = np.asarray(form.payoffs), np.asarray(form.chance_reach)
         kept = tuple(np.ones(space.size, bool) for space in spaces)
-        precision = float(np.finfo(game.dtype).eps)
+        types = [x.dtype for x in game.given_numbers().values() if x.size]
+        types += [game.dtype] if game.unlocked is not game else []  # That of the locks.
+        precision = float(np.finfo(np.float32 if np.float32 in types else float).eps)
         return cls(spaces, kept, form.terminal_sequences, payoffs, chance, precision).keeping(kept)
 
     def keeping(self, kept: tuple[Bool[np.ndarray, " S"], ...]) -> Self:

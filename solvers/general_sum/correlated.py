@@ -62,7 +62,7 @@ def correlated_equilibrium(
     if not exact:
         return map_games(search, (game, weights), shapes, coarse=coarse, entropy=entropy)
 
-    table = np.asarray(game.payoffs, float)
+    table = game.given_numbers()["payoffs"].astype(float)
     joint, error = (
         _most_even(game, table, coarse) if entropy else _best(table, weights, shapes, coarse)
     )

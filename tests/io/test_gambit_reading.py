@@ -6,6 +6,7 @@ import scipy.optimize
 from scipy import sparse
 
 import jaxgames as jg
+from jaxgames.io.efg import parse_efg
 
 EFG = 'EFG 2 R "" { "A" "B" }\n'
 PENNIES = """EFG 2 R "Pennies, café" { "A" "B" }
@@ -243,3 +244,19 @@ def test_a_table_may_have_no_outcomes(write):
 def test_a_malformed_table_is_refused_with_its_place(write, text, message):
     with pytest.raises(jg.GameError, match=message):
         jg.load(write("bad.nfg", NFG + text))
+
+
+def lottery(probabilities):
+    moves = " ".join(f'"{k}" {text}' for k, text in enumerate(probabilities))
+    ends = 't "" 0 ' * len(probabilities)
+    return parse_efg(f'EFG 2 R "" {{ "A" }} "" c "" 1 "" {{ {moves} }} 0 {ends}')[0].chance[0]
+
+
+def test_probabilities_may_be_off_by_the_rounding_of_their_digits():
+    for count, text in [(3, "0.333333"), (7, "0.142857"), (3, ".33"), (6, "0.17"), (6, "0.1666")]:
+        np.testing.assert_allclose(lottery([text] * count), 1 / count, rtol=1e-15)
+    mixed = lottery(["0.0833333"] * 2 + ["0.166667"] * 5 + ["0"])
+    np.testing.assert_allclose(12 * mixed, [1, 1, 2, 2, 2, 2, 2, 0], rtol=1e-5)
+    for wrong in ("0.5 0.49", "0.3 0.3 0.3", "0.25 0.749", "1/3 1/3 33/100", "0.33330 " * 3):
+        with pytest.raises(jg.GameError, match="sum to"):
+            lottery(wrong.split())

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxgames.core.game import Game
-from jaxgames.core.numbers import finite_array, replacement
+from jaxgames.core.numbers import finite_array, replacement, unrounded
 from jaxgames.core.registry import register_form
 from jaxgames.core.structure import Structure
 from jaxgames.core.treeplex import Treeplex
@@ -54,7 +54,7 @@ class NormalFormGame(Game):
 
     def with_payoffs(self, payoffs: Any) -> Self:
         table = replacement(payoffs, self.payoffs.shape[-1 - self.num_players :], "payoffs")
-        return type(self)(structure=self.structure, payoff_table=table)
+        return type(self)(structure=self.structure, payoff_table=table).remembering(payoffs=payoffs)
 
     def with_chance(self, chance: Any) -> Self:
         if np.size(chance):
@@ -81,7 +81,8 @@ class NormalFormGame(Game):
     def restricted(self, kept: Sequence[Bool[np.ndarray, "_ _"]], name: str) -> Game:
         cells = np.ix_(range(self.num_players), *(np.flatnonzero(mask[0]) for mask in kept))
         labels = [[*itertools.compress(self.actions(p)[0], own[0])] for p, own in enumerate(kept)]
-        return normal_form(np.asarray(self.payoffs)[cells], actions=labels, name=name)
+        game = normal_form(np.asarray(self.payoffs)[cells], actions=labels, name=name)
+        return game.remembering(payoffs=self.given_numbers()["payoffs"][cells])
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         return {"actions": [own.labels[0] for own in self.treeplexes]}, self.numbers()
@@ -99,7 +100,8 @@ def normal_form(
     """The game in which all players move once, at the same time.
 
     Args:
-        payoffs: ``[players, a1, ..., an]``. It may be a tracer.
+        payoffs: ``[players, a1, ..., an]``. It may be a tracer. The exact methods see integers,
+            fractions and float64 as they are given, whatever the game's float type.
         actions: Each player's action labels. The default is "0", "1", and so on.
         name: What to call the game in summaries.
     """
@@ -117,7 +119,8 @@ def normal_form(
     for player, own in enumerate(labels):
         if len(set(own)) < len(own):
             raise GameError(f"the actions of player {player} repeat a label: {list(own)}")
-    return NormalFormGame(structure=_structure(labels, name), payoff_table=table)
+    game = NormalFormGame(structure=_structure(labels, name), payoff_table=table)
+    return game.remembering(payoffs=payoffs)
 
 
 def zero_sum(
@@ -132,7 +135,9 @@ def zero_sum(
         raise GameError(
             f"zero_sum takes a matrix, not the shape {list(table.shape)}; for a batch use jax.vmap"
         )
-    return normal_form(jnp.stack([table, -table]), actions=actions, name=name)
+    game = normal_form(jnp.stack([table, -table]), actions=actions, name=name)
+    given = unrounded(matrix, game.dtype)
+    return game if given is None else game.remembering(payoffs=np.stack([given, -given]))
 
 
 @functools.lru_cache(maxsize=64)

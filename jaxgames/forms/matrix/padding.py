@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
+from jaxgames.core.batching import stack_given
 from jaxgames.core.game import Game
 from jaxgames.core.registry import register_form
 from jaxgames.errors import GameError
@@ -64,7 +65,8 @@ class PaddedGame(NormalFormGame):
             actions = np.arange(table.shape[axis]).reshape(-1, *(1,) * (-1 - axis))
             own = actions < count.reshape(given + (1,) * (1 + players))
             table = jnp.where(own, table, jax.lax.slice_in_dim(table, 0, 1, axis=table.ndim + axis))
-        return type(self)(structure=self.structure, payoff_table=table, num_actions=counts)
+        game = type(self)(structure=self.structure, payoff_table=table, num_actions=counts)
+        return game.remembering(payoffs=payoffs)
 
     def terminal_sequences(self) -> NoReturn:
         """A tool that lists the cells would take the copies for actions."""
@@ -109,7 +111,11 @@ def stack_padded(games: Iterable[Game]) -> PaddedGame:
     counts = np.array([game.payoffs.shape[1:] for game in games])
     xp: Any = np if is_visible(games) else jnp
     tables = xp.stack([xp.asarray(game.payoffs)[_cells(game, counts.max(0))] for game in games])
-    return _padded(normal_form(tables[0]).with_payoffs(tables), counts)
+    batch = _padded(normal_form(tables[0]).with_payoffs(tables), counts)
+    if not (xp is np and any(game.given for game in games)):
+        return batch
+    given = [game.given_numbers()["payoffs"][_cells(game, counts.max(0))] for game in games]
+    return batch.remembering(payoffs=stack_given(given))
 
 
 def _cells(game: Game, sizes: Int[np.ndarray, " P"]) -> tuple[np.ndarray, ...]:

@@ -73,7 +73,8 @@ class TreeGame(Game):
 
     def with_payoffs(self, payoffs: Any) -> Self:
         table = replacement(payoffs, self.payoffs.shape[-2:], "payoffs")
-        return self._with_tables(table, self.chance.astype(table.dtype), "payoffs")
+        game = self._with_tables(table, self.chance.astype(table.dtype), "payoffs")
+        return game.remembering(payoffs=payoffs)
 
     def with_chance(self, chance: Any) -> Self:
         table = replacement(chance, self.chance.shape[-2:], "chance probabilities")
@@ -84,7 +85,8 @@ class TreeGame(Game):
 
         legal = np.arange(table.shape[-1]) < self.structure.num_outcomes[:, None]
         check_distributions(table, legal, place, _CHANCE_TOLERANCE)
-        return self._with_tables(self.payoffs, table.astype(self.dtype), "chance")
+        game = self._with_tables(self.payoffs, table.astype(self.dtype), "chance")
+        return game.remembering(chance=chance)
 
     def _with_numbers(self, tables: Mapping[str, Any]) -> Self:
         game = self._without_parameters()
@@ -108,6 +110,7 @@ class TreeGame(Game):
         return type(self)(
             structure=self.structure,
             parametrization=own and own.fitted(batch, payoffs.dtype, replaced),
+            given=self.given,
             payoff_table=jnp.broadcast_to(payoffs, batch + payoffs.shape[-2:]),
             chance_table=jnp.broadcast_to(chance, batch + chance.shape[-2:]),
         )
@@ -135,13 +138,14 @@ class TreeGame(Game):
 
     def restricted(self, kept: Sequence[Bool[np.ndarray, "_ _"]], name: str) -> Game:
         tree, terminals, draws = pruned(self.tree, kept, name)
-        chance = np.asarray(self.chance)[draws, : max(map(len, tree.outcomes), default=1)]
-        payoffs = np.asarray(self.payoffs)[:, terminals]
+        given = self.given_numbers()
+        chance = given["chance"][draws, : max(map(len, tree.outcomes), default=1)]
+        payoffs = given["payoffs"][:, terminals]
         return type(self)(
             structure=tree_structure(tree),
-            payoff_table=jnp.asarray(payoffs),
-            chance_table=jnp.asarray(chance),
-        )
+            payoff_table=jnp.asarray(payoffs.astype(self.dtype)),
+            chance_table=jnp.asarray(chance.astype(self.dtype)),
+        ).remembering(payoffs=payoffs, chance=chance)
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         structure, arrays = pack_tree(self.tree)
@@ -182,7 +186,7 @@ def compile_description(description: Description) -> TreeGame:
         payoff_table=_finite_payoffs(tree, np.asarray(payoffs, np.float64)),
         chance_table=finite_array(np.asarray(chance, np.float64), "chance probabilities"),
         parametrization=Parametrization.of(parameters),
-    )
+    ).remembering(payoffs=payoffs, chance=chance)
 
 
 def _finite_payoffs(tree: Tree, payoffs: Any) -> Float[Array, "*batch P Z"]:
