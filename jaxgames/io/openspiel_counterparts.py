@@ -79,6 +79,20 @@ def usual_counterpart(game: Game) -> Any:
     )
 
 
+def check_same_infosets(game: Game, spiel_game: Any, nodes: Sequence[Node]) -> None:
+    """Refuses a game that shares only its shape with ``game``. ``nodes`` are its first player's."""
+    if any(game.infosets(0) == tuple(map(naming, nodes)) for naming in namings(spiel_game)):
+        return
+    usual, own = counterpart(game, usual_counterpart(game))
+    ours, theirs = map(namings(usual)[0], own[0]), map(namings(spiel_game)[0], nodes)
+    # A conversion to turns puts a line in front of each name.
+    if not all(a.endswith(b) or b.endswith(a) for a, b in zip(ours, theirs, strict=True)):
+        raise GameError(
+            f"the policy is for {spiel_game}, but this game is {usual}; to match their infosets "
+            "by position all the same, pass openspiel_game"
+        )
+
+
 def counterpart(game: Game, source: Any) -> tuple[Any, list[list[Node]]]:
     """The OpenSpiel game that ``source`` is or names, and a node of it for each of our rows."""
     if source is None and not game.name.startswith(PREFIX):

@@ -1,6 +1,5 @@
 """Policies to and from OpenSpiel."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import check_is_game, checked_policy
 from jaxgames.errors import GameError
-from jaxgames.io.openspiel_counterparts import counterpart
+from jaxgames.io.openspiel_counterparts import check_same_infosets, counterpart
 from jaxgames.io.openspiel_names import import_pyspiel
 from jaxgames.io.openspiel_walk import Node
 
@@ -27,7 +26,8 @@ def policy_to_openspiel(
         openspiel_game: A ``pyspiel.Game`` or its string; by default, the one that ``game`` was
             read from. Its infosets and actions are matched to those of ``game`` by position.
     """
-    tables = [np.asarray(rows, np.float64) for rows in checked_policy(game, policy, batched=False)]
+    checked = checked_policy(game, policy, batched=False)
+    tables = [np.asarray(rows, np.float64) for rows in game.complete(checked)]
     spiel_game, nodes = counterpart(game, openspiel_game)
     if not spiel_game.get_type().provides_information_state_string:
         raise GameError(f"{spiel_game} has no information-state strings to key a TabularPolicy")
@@ -59,8 +59,7 @@ def policy_from_openspiel(
     Args:
         game: The game that the policy is for.
         policy: A ``TabularPolicy``, or anything else with ``action_probabilities``; or a list of
-            one per player, in which None plays uniformly. A player of whom a policy knows nothing,
-            as a best response of its opponent, also plays uniformly, with a warning.
+            one per player, in which None plays uniformly.
         openspiel_game: A ``pyspiel.Game`` or its string; by default, the policy's own, or else
             the one that ``game`` was read from. Its infosets and actions are matched to those of
             ``game`` by position.
@@ -72,16 +71,17 @@ def policy_from_openspiel(
     if not (given and fits and len(policies) == game.num_players):
         raise GameError(f"expected an OpenSpiel policy, or a list of {game.num_players} of them")
     spiel_game, nodes = counterpart(game, openspiel_game or getattr(given[0], "game", None))
+    if openspiel_game is None:
+        check_same_infosets(game, spiel_game, nodes[0])
     rows = [_rows(own, spiel_game, nodes[p], game, p) for p, own in enumerate(policies)]
     if all(own is None for own in rows):
         raise GameError(f"the policy knows no information state of {spiel_game}")
     tables = [legal / legal.sum(1, keepdims=True) for legal in game.legal]
     for player, own in enumerate(rows):
         if own is None and policies[player] is not None:
-            warnings.warn(
-                f"the policy has nothing for player {player}, who plays uniformly. If you mean "
-                "that, pass a list of one policy per player, with None for this one",
-                stacklevel=2,
+            raise GameError(
+                f"the policy has nothing for player {player}: pass a list of one policy per "
+                "player, with None for one who plays uniformly"
             )
         for row, probabilities in enumerate(own or ()):
             tables[player][row, : len(probabilities)] = probabilities

@@ -113,10 +113,10 @@ def test_one_players_policy_converts():
         (in_cpp.get_best_response_policy(), best),
         (policies.TabularPolicy(spiel_game, players=[1]), -1 / 8),
     ):
-        with pytest.warns(UserWarning, match="nothing for player 0, who plays uniformly"):
-            policy = jg.policy_from_openspiel(game, theirs)
+        with pytest.raises(jg.GameError, match="nothing for player 0: pass a list"):
+            jg.policy_from_openspiel(game, theirs)
+        policy = jg.policy_from_openspiel(game, [None, theirs])
         assert jg.expected_values(game, policy)[1] == pytest.approx(value)
-        np.testing.assert_array_equal(jg.policy_from_openspiel(game, [None, theirs]), policy)
     for theirs, message in (
         (pyspiel.TabularPolicy({"0": [(0, 1.0)]}), "nothing for information set '0pb' of player 0"),
         (pyspiel.TabularPolicy({}), "knows no information state"),
@@ -234,6 +234,34 @@ def test_a_policy_for_another_game_is_refused():
             jg.policy_to_openspiel(game, policy, openspiel_game=other)
     with pytest.raises(jg.GameError, match="must have the shape"):
         jg.policy_to_openspiel(game, (policy[0], policy[1][:3]), openspiel_game="kuhn_poker")
+
+
+def test_a_game_that_only_has_the_same_shape_must_be_named_as_the_counterpart():
+    game = jg.zero_sum(np.eye(3), actions=[["scissors", "paper", "rock"]] * 2)
+    theirs = policies.TabularPolicy(pyspiel.load_game("matrix_rps"))
+    with pytest.raises(jg.GameError, match="no known counterpart"):
+        jg.policy_from_openspiel(game, theirs)
+
+
+def test_a_policy_for_other_prizes_is_refused():
+    game, spec = (
+        jg.load("goofspiel(cards=3)"),
+        "goofspiel(num_cards=3,imp_info=True,points_order={})",
+    )
+    same, other = (
+        policies.TabularPolicy(pyspiel.load_game_as_turn_based(spec.format(order)))
+        for order in ("descending", "ascending")
+    )
+    np.testing.assert_allclose(jg.policy_from_openspiel(game, same)[0], jg.uniform_policy(game)[0])
+    with pytest.raises(jg.GameError, match=r"the policy is for .*ascending"):
+        jg.policy_from_openspiel(game, other)
+
+
+def test_locks_go_with_a_policy():
+    game = jg.load("kuhn_poker")
+    locked = jg.lock(game, {0: {"J": "bet"}})
+    theirs = jg.policy_to_openspiel(locked, jg.uniform_policy(game), openspiel_game="kuhn_poker")
+    assert theirs.policy_for_key("0").tolist() == [0, 1]
 
 
 def test_without_openspiel_the_message_says_what_to_install(monkeypatch):
