@@ -20,6 +20,7 @@ from jaxgames.errors import kind_of, unknown_name
 from jaxgames.forms.forest.game import Forest, can_join, join_games
 from jaxgames.forms.matrix.repetition import IteratedGame
 from jaxgames.io.disk import PathLike, atomic_write, check_output, check_writable, naming
+from jaxgames.io.payoff_table import PayoffTable, even_score
 from jaxgames.io.policies import check_policy_path
 from jaxgames.io.spreadsheet import write_columns
 from jaxgames.loading import measure_spot
@@ -53,6 +54,7 @@ __all__ = [
     "OpenSpielRows",
     "PathLike",
     "PayoffScale",
+    "PayoffTable",
     "PlanSpace",
     "Structure",
     "Treeplex",
@@ -74,6 +76,7 @@ __all__ = [
     "cut_at",
     "describe_count",
     "device_of",
+    "even_score",
     "exact_terminals",
     "fast_key",
     "host_memory",

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from jaxgames import specification
 from jaxgames.core.game import Game
@@ -41,7 +41,7 @@ def builtin_games() -> dict[str, Callable[..., Any]]:
     return {**GAMES, **{game.__name__: game for game in (postflop, river_poker, limit_holdem)}}
 
 
-def load(spec: str | os.PathLike[str], *, max_nodes: int = MAX_NODES) -> Any:
+def load(spec: str | os.PathLike[str], *, max_nodes: int = MAX_NODES, **reading: Any) -> Any:
     """Loads a game.
 
     Args:
@@ -49,6 +49,7 @@ def load(spec: str | os.PathLike[str], *, max_nodes: int = MAX_NODES) -> Any:
             ``"game.efg"`` or ``"spot.toml"``; or an OpenSpiel game, as
             ``"openspiel:liars_dice(dice_sides=4)"`` or as a ``pyspiel.Game``.
         max_nodes: The largest tree to build.
+        **reading: For a table in text, the ``labels``, ``cells`` and ``diagonal`` of ``read_game``.
 
     Returns:
         A ``Game``; or an ``Environment`` for ``limit_holdem``, which is too large to compile.
@@ -57,6 +58,8 @@ def load(spec: str | os.PathLike[str], *, max_nodes: int = MAX_NODES) -> Any:
         GameError: The game is unknown, malformed or too large.
     """
     max_nodes = whole_number("load", "max_nodes", max_nodes, 1)
+    if any(value is not None for value in reading.values()):
+        return read_game(spec, max_nodes=max_nodes, **reading)
     if hasattr(spec, "new_initial_state") or (isinstance(spec, str) and spec.startswith(PREFIX)):
         return read_openspiel(spec, max_nodes=max_nodes)
     if not isinstance(spec, str | os.PathLike):
@@ -70,22 +73,36 @@ def load(spec: str | os.PathLike[str], *, max_nodes: int = MAX_NODES) -> Any:
     return read_game(spec, max_nodes=max_nodes)
 
 
-def read_game(path: PathLike, *, max_nodes: int = MAX_NODES) -> Game:
+def read_game(
+    path: PathLike,
+    *,
+    max_nodes: int = MAX_NODES,
+    labels: Literal["none", "top", "left", "both"] | None = None,
+    cells: Literal["point", "comma", "pairs"] | None = None,
+    diagonal: float | None = None,
+) -> Game:
     """Reads a game from a file. ``load`` does the same when it is given a path.
 
     Args:
         path: Gambit's ``.efg`` or ``.nfg``; a payoff matrix in ``.csv``, ``.tsv``, ``.npy`` or
             ``.npz``; an ``.npz`` from ``save_game``; or the arguments of ``postflop`` in ``.toml``.
         max_nodes: An ``.efg`` file with more nodes is refused.
+        labels: Where a table in text has its labels: in the top row, the left column, or both.
+        cells: Whether its cells are numbers with a decimal point or comma, or pairs of payoffs.
+        diagonal: What each agent of a square table scores against itself, whatever the file says.
 
     Raises:
         GameError: The file is missing, malformed, ambiguous or too large.
     """
+    reading = {"labels": labels, "cells": cells, "diagonal": diagonal}
     with naming(path):
+        given = [name for name, value in reading.items() if value is not None]
+        if given and Path(str(path)).suffix.lower() not in (".csv", ".tsv"):
+            raise GameError(f"{given[0]} is only for a table in a .csv or .tsv file")
         suffix = suffix_of(path, (*GAME_SUFFIXES, ".tsv", _SPOT))
     if suffix == _SPOT:
         return _call_with_spot(builtin_games()["postflop"], path)
-    return read_file(path, max_nodes, load)
+    return read_file(path, max_nodes, load, **reading)
 
 
 def measure_spot(spec: str) -> Any:

@@ -1,7 +1,6 @@
 """Reads text from disk, and writes files so that a failure loses nothing."""
 
 import contextlib
-import json
 import os
 import secrets
 import shutil
@@ -25,6 +24,10 @@ def naming(path: PathLike) -> Iterator[None]:
         yield
     except GameError as error:
         raise GameError(f"{path}: {error}") from None
+    except UnicodeEncodeError as error:
+        raise GameError(
+            f"{path}: {error.object[error.start]!a} cannot be written as UTF-8"
+        ) from None
     except OSError as error:
         raise GameError(f"{path}: {error.strerror or error}") from None
 
@@ -38,15 +41,17 @@ def suffix_of(path: PathLike, known: Collection[str]) -> str:
 
 
 def read_text(path: PathLike) -> str:
-    """A file in UTF-8, UTF-16 or UTF-32, or else Latin-1. Line ends stay as they are."""
+    """A file in UTF-8, with or without a byte-order mark. Line ends stay as they are."""
     if (size := os.path.getsize(path)) > MAX_TEXT_BYTES:
         raise GameError(f"{size:,} bytes are past the limit of {MAX_TEXT_BYTES:,} for a text file")
-    data = Path(path).read_bytes()
     try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")  # What Windows saves as Latin-1.
-    return text.strip("\ufeff\x1a")
+        return Path(path).read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        lines = error.object[: error.start + 1].splitlines()
+        raise GameError(
+            f"line {len(lines)}, byte {len(lines[-1])}: this is not UTF-8; save the file in that "
+            'encoding (in Excel, as "CSV UTF-8")'
+        ) from None
 
 
 def with_plain_line_ends(text: str) -> str:
@@ -83,13 +88,14 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         check_writable(path)
         target = Path(path).resolve()  # A symbolic link stays a link.
         draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
+        draft.touch(exist_ok=False)  # Only a draft that was made here may be removed below.
         try:
-            with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            with draft.open("wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

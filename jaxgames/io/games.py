@@ -1,6 +1,5 @@
 """Reads and saves games, in the format that a file's extension names."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ from jaxgames.reducing import reduced_normal_form
 from jaxgames.reducing.rationals import as_floats
 
 
-def read_file(path: PathLike, max_nodes: int, load: Callable[[str], Any]) -> Game:
+def read_file(path: PathLike, max_nodes: int, load: Callable[[str], Any], **reading: Any) -> Game:
     """Reads a game. A stored one calls ``load`` if it needs features that its name determines."""
     with naming(path):
         name = Path(path).name
@@ -43,9 +42,7 @@ def read_file(path: PathLike, max_nodes: int, load: Callable[[str], Any]) -> Gam
                     return unpack_game(header, arrays, load)
                 table = table_of_arrays(arrays)
             case _:
-                table = parse_csv(read_text(path))
-        if table.doubt:
-            warnings.warn(f"{path}: {table.doubt}", stacklevel=3)
+                table = parse_csv(read_text(path), **reading)
         game = normal_form(table.payoffs.astype(float), actions=table.labels, name=name)
         return with_heading(game.remembering(payoffs=table.payoffs), table.heading)
 
@@ -72,9 +69,7 @@ def save_game(game: Game, path: PathLike, *, outcomes: bool = False) -> None:
             table = _as_table(game, fractions=False)
             np.save(file, table.payoffs[0] if table.is_zero_sum_matrix else table.payoffs)
         else:
-            file.writelines(
-                line.encode(errors="replace") for line in _lines(game, suffix, outcomes)
-            )
+            file.writelines(line.encode() for line in _lines(game, suffix, outcomes))
 
 
 def _check_fit(game: Game, suffix: str, outcomes: bool) -> None:

@@ -48,7 +48,7 @@ def _in_order_of_players(names: list[str]) -> list[str]:
         return [match[0] for match in sorted(filter(None, numbered), key=lambda m: int(m[2]))]
     if sorted(lower) == list("abcdefgh"[: len(names)]):
         return [lower[name] for name in sorted(lower)]
-    if len(names) == 2 and [name[:1] for name in sorted(lower)] == ["c", "r"]:
+    if re.fullmatch(r"c r|col\w* row\w*", " ".join(sorted(lower))):
         return [lower[name] for name in sorted(lower, reverse=True)]
     raise GameError(
         f"the names {names} do not show which player is first: use A and B, row and col, or numbers"

@@ -1,69 +1,92 @@
-"""Decides what the commas and points in the cells of a matrix mean, from all cells together."""
+"""Reads the cells of a table as numbers or pairs, all by one convention."""
 
-import contextlib
+import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int, Shaped
 
 from jaxgames.errors import GameError
-from jaxgames.io.numbers import NUMBER, is_number, parse_number, quoted
-from jaxgames.io.spreadsheet import Row
+from jaxgames.io.numbers import NUMBER, parse_number, quoted
+
+# What people and programs write where there is no number.
+GAPS = frozenset(("", "-", "--", "–", "—", "x", "X", "NA", "N/A", "n/a", "nan", "NaN"))
 
 _WITH_COMMA = r"[-+]?[0-9]*+,[0-9]++(?:[eE][-+]?[0-9]++)?"
-_is_decimal_comma = re.compile(_WITH_COMMA).fullmatch
-_is_pair = re.compile(rf"[(\[]?\s*+({NUMBER})\s*+,\s*+({NUMBER})\s*+[)\]]?").fullmatch
+# Nobody writes a pair as 1,05 or -0,5.
+_is_pair = re.compile(
+    rf"(?!-0,[0-9]|[-+]?[0-9]++,0[0-9])[(\[]?\s*+({NUMBER})\s*+,\s*+({NUMBER})\s*+[)\]]?"
+).fullmatch
 _is_semicolon_pair = re.compile(
     rf"[(\[]?\s*+({_WITH_COMMA}|{NUMBER})\s*+;\s*+({_WITH_COMMA}|{NUMBER})\s*+[)\]]?"
 ).fullmatch
-_groups_with_commas = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})++(?:\.[0-9]*+)?").fullmatch
-_groups_with_points = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:\.[0-9]{3})++(?:,[0-9]*+)?").fullmatch
+_is_grouped = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})++(?:\.[0-9]*+)?").fullmatch
 _GROUPING_SIGN = re.compile(r"(?<=[0-9])['’\u00a0\u202f](?=[0-9]{3}(?![0-9]))")
-_MEANT_AS_PAYOFF = re.compile(
-    r"(?=.*\d)[-+−\d\s.,;/()\[\]eE%$€£'’]*|[-+]?(?:nan|inf|infinity)|#[a-z/0]+[!?]?", re.IGNORECASE
-)
+_SWAPPED_MARKS = str.maketrans(",.", ".,")
 
 
-def is_payoff(cell: str) -> bool:
-    """Whether a cell is meant as a payoff, even a malformed one, and so is not a label."""
-    return not cell.startswith("'") and len(cell) < 3000 and bool(_MEANT_AS_PAYOFF.fullmatch(cell))
+class Grid(NamedTuple):
+    """A rectangle of cells, with the line of each row and the position of each column."""
+
+    cells: Shaped[np.ndarray, "R C"]
+    lines: Int[np.ndarray, " R"]
+    columns: Int[np.ndarray, " C"]
+
+    def starting_at(self, row: int, column: int) -> Self:
+        return type(self)(self.cells[row:, column:], self.lines[row:], self.columns[column:])
+
+    def error(self, place: Sequence[int], cause: object) -> GameError:
+        return GameError(
+            f"line {self.lines[place[0]]}, column {self.columns[place[1]] + 1}: {cause}"
+        )
 
 
-def parse_cells(
-    rows: Sequence[Row], columns: Sequence[int], delimiter: str
-) -> Float[np.ndarray, "2 R C"]:
-    """Both players' payoffs in the given columns. Single numbers make a zero-sum game."""
-    if delimiter != ";":  # Beside semicolons, 1.234 may be a thousand.
-        with contextlib.suppress(GameError):  # Plain numbers leave nothing to decide.
-            matrix = np.array([[parse_number(row.cells[k]) for k in columns] for row in rows])
-            return np.stack([matrix, -matrix])
-    rows = [Row(line, [_plain(cell) for cell in cells]) for line, cells in rows]
+def option(name: str, value: object) -> str:
+    """An argument of ``load``, as it is given in Python and on the command line."""
+    return f"{name}={value!r} (--{name} {value})"
 
-    def cells() -> Iterator[tuple[Row, int, str]]:
-        return ((row, column, row.cells[column]) for row in rows for column in columns)
 
-    distinct = {cell for _, _, cell in cells()}
-    readings = _readings(distinct - {""}, delimiter)
-    values: dict[str, tuple[float, float]] = {}
-    for row, column, cell in cells():
-        if cell in values:
-            continue
-        if not cell:
-            raise row.error(column, "a payoff is missing")
+def parse_cells(grid: Grid, delimiter: str, convention: str | None) -> Float[np.ndarray, "2 R C"]:
+    """Both players' payoffs, with NaN at each gap. Single numbers make a zero-sum game."""
+    distinct = [cell for cell in dict.fromkeys(grid.cells.flat) if cell not in GAPS]
+    if convention is None and delimiter != ";" and not re.search("[,;]", "".join(distinct)):
+        convention = "point"
+    readings: dict[str, list[tuple[float, float]]] = {}
+    faults = {}
+    for name in [convention] if convention else CONVENTIONS:
+        readings[name] = found = []
         try:
-            options = {meaning: read(cell) for meaning, read in readings.items()}
+            found.extend(map(CONVENTIONS[name], map(_plain, distinct)))
         except GameError as error:
-            raise row.error(column, error) from None
-        if len(set(options.values())) > 1:
-            raise row.error(
-                column,
-                f"{quoted(cell)} is ambiguous: it may be {' or '.join(options)}. Write a pair as "
-                "(3, 5), and a number as 3.5 or 3500 in a comma-separated file",
-            )
-        values[cell] = options.popitem()[1]
-    payoffs = np.array([values[cell] for _, _, cell in cells()])
-    return payoffs.T.reshape(2, len(rows), len(columns))
+            faults[name] = error
+
+    def error_at(index: int, cause: object) -> GameError:
+        return grid.error(np.argwhere(grid.cells == np.array(distinct[index], object))[0], cause)
+
+    best = max(readings, key=lambda name: len(readings[name]))
+    if best in faults:
+        raise error_at(len(readings[best]), faults[best])
+    fitting = [name for name in readings if name not in faults]
+    if len(fitting) > 1 and "pairs" in fitting and not GAPS.isdisjoint(grid.cells.flat):
+        fitting.remove("pairs")  # Only a table of single numbers may have a blank diagonal.
+    for index, values in enumerate(zip(*(readings[name] for name in fitting), strict=True)):
+        if len(set(values)) > 1:
+            ways = " or ".join(option("cells", name) for name in fitting)
+            raise error_at(index, f"{quoted(distinct[index])} is ambiguous: say {ways}")
+    known = dict(zip(distinct, readings[best], strict=True))
+    payoffs = np.array([known.get(cell, (math.nan, math.nan)) for cell in grid.cells.flat])
+    return payoffs.T.reshape(2, *grid.cells.shape)
+
+
+def rises(cells: Sequence[str]) -> bool:
+    """Whether these are numbers in rising order, with either decimal mark."""
+    try:
+        numbers = [parse_number(_plain(cell).replace(",", ".")) for cell in cells]
+    except GameError:
+        return False
+    return len(numbers) > 1 and bool((np.diff(numbers) > 0).all())
 
 
 def _plain(cell: str) -> str:
@@ -73,51 +96,26 @@ def _plain(cell: str) -> str:
     return _GROUPING_SIGN.sub("", cell).replace("−", "-")
 
 
-def _readings(cells: set[str], delimiter: str) -> dict[str, Callable[[str], tuple[float, float]]]:
-    """Each convention that fits all the cells; if none does, the one that fits most of them."""
-    fits: dict[str, tuple[Callable[[str], object], Callable[[str], tuple[float, float]]]] = {
-        "a number with a decimal point or thousands": (_has_point, _read_with_point),
-        "a number with a decimal comma or thousands": (_has_comma, _read_with_comma),
-        "a pair of payoffs": (lambda c: _is_pair(c) or _is_semicolon_pair(c), _read_pair),
-    }
-    if delimiter != ";" and not any("," in cell for cell in cells):
-        del fits["a number with a decimal comma or thousands"]
-    elif delimiter == "," and all(map(_is_pair, cells)) and any(c.endswith(",0") for c in cells):
-        # Nothing that separates cells with commas writes five as "5,0".
-        del fits["a number with a decimal comma or thousands"]
-    if any(re.fullmatch(r"[-+]?[0-9]+,0[0-9]+|-0,[0-9]+", cell) for cell in cells):
-        # Nobody writes a pair as "1,05" or "-0,5".
-        del fits["a pair of payoffs"]
-    counts = {meaning: sum(bool(fit(c)) for c in cells) for meaning, (fit, _) in fits.items()}
-    fitting = [meaning for meaning, count in counts.items() if count == len(cells)]
-    return {
-        meaning: fits[meaning][1] for meaning in fitting or [max(counts, key=counts.__getitem__)]
-    }
-
-
-def _has_point(cell: str) -> bool:
-    return bool(is_number(cell) or _groups_with_commas(cell))
-
-
-def _has_comma(cell: str) -> bool:
-    plain = is_number(cell) and "." not in cell
-    return bool(plain or _is_decimal_comma(cell) or _groups_with_points(cell))
-
-
 def _read_with_point(cell: str) -> tuple[float, float]:
-    value = parse_number(cell.replace(",", "") if _groups_with_commas(cell) else cell)
+    value = parse_number(cell.replace(",", "") if _is_grouped(cell) else cell)
     return value, -value
 
 
 def _read_with_comma(cell: str) -> tuple[float, float]:
-    if not _has_comma(cell):
-        raise GameError(f"expected a number with a decimal comma, but found {quoted(cell)}")
-    return _read_with_point(cell.replace(".", "").replace(",", "."))
+    try:
+        return _read_with_point(cell.translate(_SWAPPED_MARKS))
+    except GameError:
+        raise GameError(f"expected a number with a decimal comma, not {quoted(cell)}") from None
 
 
 def _read_pair(cell: str) -> tuple[float, float]:
     if not (pair := _is_pair(cell) or _is_semicolon_pair(cell)):
-        raise GameError(
-            f"expected a pair of payoffs as in the other cells, but found {quoted(cell)}"
-        )
+        raise GameError(f"expected a pair of payoffs such as (3, -3), not {quoted(cell)}")
     return parse_number(pair[1].replace(",", ".")), parse_number(pair[2].replace(",", "."))
+
+
+CONVENTIONS: dict[str, Callable[[str], tuple[float, float]]] = {
+    "point": _read_with_point,
+    "comma": _read_with_comma,
+    "pairs": _read_pair,
+}

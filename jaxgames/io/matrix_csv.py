@@ -1,184 +1,222 @@
 """A two-player table in delimited text: finds its titles and labels, and writes it."""
 
-import itertools
+import collections
+import math
 import re
 from collections.abc import Iterator, Sequence
+from numbers import Real
+
+import numpy as np
+from jaxtyping import Float, Shaped
 
 from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
-from jaxgames.io.labels import unique_labels
-from jaxgames.io.matrix_cells import is_payoff, parse_cells
-from jaxgames.io.matrix_numbering import (
-    VERDICTS,
-    Verdict,
-    counts_up,
-    judge_first_column,
-    judge_first_row,
-    mark_quoted_labels,
-)
+from jaxgames.io.matrix_cells import CONVENTIONS, GAPS, Grid, option, parse_cells, rises
 from jaxgames.io.numbers import check_table_size, format_numbers, quoted
-from jaxgames.io.payoff_table import PayoffTable
+from jaxgames.io.payoff_table import PayoffTable, even_score
 from jaxgames.io.spreadsheet import Row, format_row, is_comment, protect, read_rows, unprotect
 
-_is_corner = re.compile(
-    r"|id|index|unnamed: 0|strateg(y|ies)|(action|label|move|name|payoff)s?"
-    r"|(rows?|player ?\d?)( ?/.*)?|p\d ?/.*|.*\\.*",
-    re.I,
+Cells = Shaped[np.ndarray, "_ _"]
+
+# How many rows, and how many columns, hold labels.
+LABELS = {"none": (0, 0), "top": (1, 0), "left": (0, 1), "both": (1, 1)}
+
+# A malformed number counts too: it must be refused, and not taken for a label.
+_is_numeric = re.compile(
+    r"(?=.*\d)[-+−\d\s.,;/()\[\]eE%$€£'’]*|[-+]?(?:nan|inf|infinity)|#[a-z/0]+[!?]?", re.I
 ).fullmatch
 _is_total = re.compile(r"(grand )?totals?:?|sum", re.I).fullmatch
+_is_margin = re.compile(
+    r"((grand|sub|row|col|column)[ _-]?)?((total|sum|mean|average|margin)s?|all|overall|avg|median"
+    r"|summe|gesamt|gesamtergebnis|mittelwert|moyenne)([ _](score|payoff|win[ _]?rate))?\W*",
+    re.I,
+).fullmatch
 
 
-def parse_csv(text: str) -> PayoffTable:
-    """The table in the text of a .csv file."""
-    rows, delimiter = read_rows(mark_quoted_labels(text))
-    header, body = _split_header([row for row in rows if not is_comment(row.cells)])
-    if _lacks_numbered_corner(body):
-        body[0].cells.insert(0, "")
-    width = max(len(row.cells) for row in body)
-    check_table_size((2, len(body), width))
-    _check_widths(body)
-    body = [Row(line, cells + [""] * (width - len(cells))) for line, cells in body]
-    columns = [k for k in range(width) if any(row.cells[k] for row in body)]
-
-    if header is None and _has_numeric_header(body, columns):
-        header, *body = body
-    first = [row.cells[columns[0]] for row in body]
-    labelled = not any(map(is_payoff, first)) and any(first)
-    if header is not None:
-        if (labelled or counts_up(first)) and len(header.cells) == width - 1:
-            header = Row(header.line, ["", *header.cells])  # R leaves the corner out.
-        header = Row(header.line, header.cells + [""] * (width - len(header.cells)))
-        corner = header.cells[columns[0]]
-        labelled = labelled or (len(columns) > 1 and _heads_labels(corner, header, first))
-
-    doubt = ""
-    if header is None or not labelled:
-        numbered, doubt = _find_numbering(text, header, body, columns, labelled)
-        if numbered == "row":
-            header, body, first = body[0], body[1:], first[1:]
-        labelled = labelled or numbered == "column"
-    columns = columns[labelled:]
-    if header is not None:
-        _check_header(header, columns)
-
-    payoffs = parse_cells(body, columns, delimiter)
-    row_labels = _labels(first, "row") if labelled else None
-    column_labels = _labels([header.cells[k] for k in columns], "column") if header else None
-    return PayoffTable(payoffs, (row_labels, column_labels), doubt)
-
-
-def _heads_labels(corner: str, header: Row, first: Sequence[str]) -> bool:
-    """Whether the corner shows that the numbers below it are labels."""
-    numbers = [cell for cell in header.cells if cell and cell != corner]
-    is_only_word = not is_payoff(corner) and all(map(is_payoff, numbers))
-    return bool(_is_corner(corner)) or (is_only_word and counts_up(first))
-
-
-def _find_numbering(
-    text: str, header: Row | None, body: Sequence[Row], columns: Sequence[int], labelled: bool
-) -> tuple[str, str]:
-    """Whether the first "row" or "column" only numbers the others; or else any doubt of it."""
-    grid = [[row.cells[k] for k in columns[labelled:]] for row in body]
-    verdicts: dict[str, Verdict] = {}
-    if header is None:
-        verdicts["row"] = judge_first_row(grid)
-    if not labelled:
-        verdicts["column"] = judge_first_column(grid)
-    kind = max(verdicts, key=lambda kind: VERDICTS.index(verdicts[kind]))
-    if (verdict := verdicts[kind]) == "payoffs":
-        return "", ""
-    if _may_be_stored(text, body):
-        verdict = "doubtful"
-    elif verdict == "labels" and header is None:  # Below a label, even a numbering may be payoffs.
-        return kind, ""
-    doubt = (
-        f"the first {kind} may hold payoffs, or the labels that pandas and R write. If they are "
-        f"labels, delete that {kind}; if they are payoffs, write {grid[0][0]} as {grid[0][0]}.0"
+def parse_csv(
+    text: str, labels: str | None = None, cells: str | None = None, diagonal: float | None = None
+) -> PayoffTable:
+    """The table in the text of a .csv file. The other arguments are those of ``read_game``."""
+    for name, value, known in ("labels", labels, LABELS), ("cells", cells, CONVENTIONS):
+        if value not in (None, *known):
+            raise GameError(f"{name} must be one of {', '.join(map(repr, known))}, not {value!r}")
+    if not (diagonal is None or (isinstance(diagonal, Real) and math.isfinite(diagonal))):
+        raise GameError(f"diagonal must be a finite number, not {diagonal!r}")
+    rows, delimiter = read_rows(text)
+    grid = _as_grid(_without_titles([row for row in rows if not is_comment(row.cells)]), labels)
+    possible = [labels] if labels else _possible_labels(grid.cells, _quotes_only_some(text))
+    if len(possible) > 1:
+        ways = " or ".join(option("labels", name) for name in possible)
+        raise grid.error((0, 0), f"it is ambiguous where the labels are: say {ways}")
+    top, left = LABELS[possible[0]]
+    if not (body := grid.starting_at(top, left)).cells.size:
+        raise GameError("there are no payoffs beside the labels")
+    payoffs = parse_cells(body, delimiter, cells)
+    actions = (
+        _read_labels(grid, 0, top, payoffs) if left else None,
+        _read_labels(grid, 1, left, payoffs) if top else None,
     )
-    if verdict != "doubtful":
-        raise body[0].error(columns[labelled], f"this is ambiguous: {doubt}")
-    return "", f"{doubt}. They are read as payoffs"
+    return _with_diagonal(PayoffTable(payoffs, actions), body, diagonal)
 
 
-def _may_be_stored(text: str, body: Sequence[Row]) -> bool:
-    """Whether the first release may have saved exactly this text, which must then still open."""
-    return not re.search(r"\.0\b", text) and text == "".join(format_row(row.cells) for row in body)
+def _is_payoff(cell: str) -> bool:
+    return not cell.startswith("'") and len(cell) < 3000 and bool(_is_numeric(cell))
 
 
-def _lacks_numbered_corner(body: Sequence[Row]) -> bool:
-    """Whether this is a DataFrame between spaces, where its empty corner cannot be seen."""
-    top, side = body[0].cells, [row.cells[0] for row in body[1:]]
-    is_short = bool(side) and all(len(row.cells) == len(top) + 1 for row in body[1:])
-    return is_short and counts_up(top, [0]) and counts_up(side, [0])
+def _is_word(cell: str) -> bool:
+    return not _is_payoff(cell) and (cell not in GAPS or cell in ("x", "X"))
 
 
-def _split_header(rows: list[Row]) -> tuple[Row | None, list[Row]]:
-    """Leaves out the titles. The last row of text is the header, unless it is a title too."""
-    above = list(itertools.takewhile(lambda row: not any(map(is_payoff, row.cells)), rows))
-    if not (body := rows[len(above) :]):
+def _extent(row: Row) -> int:
+    return next(k for k in range(len(row.cells), 0, -1) if row.cells[k - 1])
+
+
+def _without_titles(rows: list[Row]) -> list[Row]:
+    """A title has no number, and is narrower than the table or set off from its labels."""
+    start = next((k for k, row in enumerate(rows) if any(map(_is_payoff, row.cells))), None)
+    if start is None:
         raise GameError("there are no payoffs: expected numbers between commas, semicolons or tabs")
-    if not above:
-        return None, body
-    last = above[-1]
-    if len(above) > 1 and len(units := [c for c in last.cells if c]) > 1 == len(set(units)):
-        last = above[-2]  # One word under every label is a unit, or a rule of dashes.
-    labels, payoffs = sum(map(bool, last.cells)), sum(map(is_payoff, body[-1].cells))
-    is_title = labels < payoffs and (labels == 1 or last.line + 1 < body[0].line)
-    if labels == 1 and last.cells[0] and not is_payoff(body[-1].cells[0]):
-        is_title = True
-    return None if is_title else last, body
+    width = max(map(_extent, rows[start:]))
+    for k, row in enumerate(rows[:start]):
+        stands_alone = row.line + 1 < rows[k + 1].line or sum(map(bool, row.cells)) == 1
+        if k + 1 < start:
+            is_title = stands_alone or _extent(row) < _extent(rows[k + 1])
+        else:
+            is_title = stands_alone and _extent(row) < width
+        if not is_title:
+            return rows[k:]
+    return rows[start:]
 
 
-def _check_widths(body: Sequence[Row]) -> None:
-    """Refuses a row that has far fewer cells than another, before it is padded."""
-    used = [max(k for k, cell in enumerate(row.cells) if cell) + 1 for row in body]
-    width = max(used)
-    for row, count in zip(body, used, strict=True):
-        if count == 1 < width and not is_payoff(row.cells[0]):
+def _as_grid(rows: list[Row], labels: str | None) -> Grid:
+    """Without its empty columns, and with the corner that R leaves out."""
+    extents = list(map(_extent, rows))
+    width = max(extents)
+    for row, extent in zip(rows, extents, strict=True):
+        if extent == 1 < width and _is_word(row.cells[0]):
             raise row.error(0, f"{quoted(row.cells[0])} has no payoffs; begin a note with '# '")
-        if count < width:
-            longest = body[used.index(width)].line
-            raise row.error(count, f"a payoff is missing: line {longest} has {width} cells")
+        if extent < width - 1:  # The last cell may be on a blank diagonal.
+            longest = rows[extents.index(width)].line
+            raise row.error(extent, f"a cell is missing: line {longest} has {width} cells")
+    check_table_size((2, len(rows) - 1, width - 1))
+    cells = np.array([[*row.cells, ""][:width] for row in rows], object)
+    columns = np.flatnonzero((cells != "").any(0))
+    cells = cells[:, columns]
+    top, side = cells[0, :-1], cells[1:, 0]
+    if all(top) and not cells[0, -1] and labels in (None, "both"):
+        are_labels = (all(map(_is_word, edge)) or _counts_up(edge) for edge in (top, side))
+        if labels or all(are_labels) or list(top) == list(side):
+            cells[0] = np.roll(cells[0], 1)
+    return Grid(cells, np.array([row.line for row in rows]), columns)
 
 
-def _has_numeric_header(body: Sequence[Row], columns: Sequence[int]) -> bool:
-    """Whether a first row with numbers holds labels, which only its corner can show."""
-    corner, *top = (body[0].cells[k] for k in columns)
-    side = [row.cells[columns[0]] for row in body[1:]]
-    if not top or not side or is_payoff(corner):
+def _possible_labels(cells: Cells, quotes_only_some: bool) -> list[str]:
+    """The keys of ``LABELS`` that fit the first row and column."""
+    corner, top, side = cells[0, 0], cells[0, 1:], cells[1:, 0]
+    top_words, side_words = (sum(map(_is_word, edge)) for edge in (top, side))
+    if not top_words and not side_words and _is_payoff(corner):
+        row, column = (quotes_only_some or _is_numbering(cells, axis) for axis in (1, 0))
+        return ["none", *["top"] * row, *["left"] * column]
+    if not top.size or not side.size:
+        return ["top" if side.size else "left"]
+    if not top_words and not side_words:
+        if list(top) == list(side) or (_counts_up(top) and _counts_up(side)):
+            return ["both"]
+        is_cross_table = len(top) == len(side) and set(cells.diagonal()) <= GAPS
+        return ["none"] if is_cross_table else ["none", "both"]
+    if not corner or (top_words, side_words) == (len(top), len(side)):
+        return ["both"]
+    if _is_payoff(corner):
+        return ["none"]  # Reading the cells then finds the word among the numbers.
+    one, other = ("top", side) if top_words * len(side) > side_words * len(top) else ("left", top)
+    is_clean = (top_words, side_words) in ((len(top), 0), (0, len(side)))
+    are_distinct_counts = all(map(str.isdecimal, other)) and len(set(other)) == len(other)
+    return [one] if is_clean and not (are_distinct_counts or rises(other)) else [one, "both"]
+
+
+def _counts_up(cells: Sequence[str] | np.ndarray, starts: Sequence[int] = (0, 1)) -> bool:
+    return any(all(cell == str(k) for k, cell in enumerate(cells, start)) for start in starts)
+
+
+def _is_numbering(cells: Cells, axis: int) -> bool:
+    """Whether the first column (axis 0) or row stands out as the numbers that pandas or R add.
+
+    That it counts up is not enough: 0,1 above 1,0 is a game, and has been saved so.
+    """
+    edge, *others = cells if axis else cells.T
+    if not others or not all(cell.removeprefix("-").isdecimal() for cell in edge):
         return False
-    if not any(map(is_payoff, side)) or not all(map(is_payoff, top)):
-        return bool(_is_corner(corner))
-    if top == side or (counts_up(top) and counts_up(side) and top[0] == side[0]):
-        return True
-    raise body[0].error(
-        columns[0],
-        "this is ambiguous: either a payoff is missing, or the first row and column hold labels. "
-        "Begin such labels with a letter or an apostrophe",
-    )
+    rest = np.ravel(others)
+    counts = len(edge) > 1 and _counts_up(edge, (0,) if axis or len(edge) < 3 else (0, 1))
+    all_decimals = all(re.search("[.,eE]", cell) for cell in rest)
+    if any(re.search(r"[.,]0+\Z", cell) for cell in rest):  # So the edge is of another type.
+        return counts or all_decimals
+    return counts and (len(others) == len(edge) > 2 or (all_decimals and len(others) > 1))
 
 
-def _check_header(header: Row, columns: Sequence[int]) -> None:
-    extra = [
-        k for k, cell in enumerate(header.cells) if cell and k > columns[0] and k not in columns
-    ]
-    if extra:
-        raise header.error(extra[0], f"column {quoted(header.cells[extra[0]])} has no payoffs")
-    if not header.cells[columns[-1]]:
-        raise header.error(
-            columns[-1],
-            "this row of labels is shorter than the rows below it. "
-            "Put an empty line after a title, and write a pair of payoffs as (3, -3)",
-        )
+def _quotes_only_some(text: str) -> bool:
+    """R quotes labels, also those that are numbers, and does not quote payoffs."""
+    return bool(re.search(r'(?:\A|[\r\n])"[0-9]+"', text)) and not text.rstrip().endswith('"')
 
 
-def _labels(cells: Sequence[str], kind: str) -> Labels:
-    if _is_total(cells[-1]):
-        raise GameError(
-            f"the last {kind} is labelled {cells[-1]!r}: remove it, "
-            "or begin its label with an apostrophe if it is an action"
-        )
-    return unique_labels(unprotect(cell) if cell else None for cell in cells)
+def _read_labels(
+    grid: Grid, player: int, start: int, payoffs: Float[np.ndarray, "2 R C"]
+) -> Labels:
+    cells = list(grid.cells[0, start:] if player else grid.cells[start:, 0])
+    uses = collections.Counter(map(unprotect, cells))
+    # Saved games have a blank corner, and may have an action "mean" with no apostrophe.
+    may_be_saved = not grid.cells[0, 0] and not np.isnan(payoffs).any()
+    for k, cell in enumerate(cells):
+        place = (0, start + k) if player else (start + k, 0)
+        if not cell:
+            raise grid.error(place, "a label is missing")
+        if uses[unprotect(cell)] > 1:
+            raise grid.error(place, f"the label {quoted(cell)} occurs more than once")
+        if _is_margin(cell) and (
+            _is_total(cell) or not may_be_saved or _sums_up(payoffs[0].swapaxes(0, player), k)
+        ):
+            raise grid.error(
+                place,
+                f"{quoted(cell)} looks like a margin: delete that {'column' if player else 'row'}, "
+                "or if it is an action, begin its label with an apostrophe",
+            )
+    return tuple(map(unprotect, cells))
+
+
+def _sums_up(lines: Float[np.ndarray, "N M"], k: int) -> bool:
+    """Whether line ``k`` is, as rounded, the sum, mean or median of those before it."""
+    if len(others := lines[:k] if k else lines[1:]) < 2:
+        return False
+    own, total = lines[k], others.sum(0)
+    off_diagonal = total - (others * np.eye(*others.shape)).sum(0)
+    margins = total, others.mean(0), np.median(others, 0), off_diagonal / (len(others) - 1)
+    unit = next((10.0**-n for n in range(3) if np.array_equal(own, own.round(n))), 0)
+    slack = unit / 2 + (abs(others).max() + abs(own)) / 100
+    return any((abs(own - margin) <= slack).all() for margin in margins)
+
+
+def _with_diagonal(table: PayoffTable, body: Grid, score: float | None) -> PayoffTable:
+    """Fills in what a cross-table's agents score against themselves. No other gap is allowed."""
+    matrix, order = table.payoffs[0], table.own_columns() or []
+    gaps, diagonal = np.isnan(matrix), (range(len(order)), order)
+    # It takes three agents for the scores to show a cross-table; with two, the names must.
+    is_evident = len(order) > 2 or (len(order) == 2 and len({*map(frozenset, table.labels)}) == 1)
+    if fills := score is not None or (is_evident and gaps[diagonal].all()):
+        if not (order and np.array_equal(matrix, -table.payoffs[1], equal_nan=True)):
+            raise GameError("only a square table of single numbers has a diagonal to fill in")
+        gaps[diagonal] = False
+    if gaps.any():
+        cell = body.cells[*(place := np.argwhere(gaps)[0])]
+        cause = f"expected a number, but found {quoted(cell)}" if cell else "a payoff is missing"
+        raise body.error(place, cause)
+    if fills:
+        if score is None and (score := even_score(matrix[:, order])) is None:
+            raise GameError(
+                "the diagonal is blank, and the scores of a pair do not always have the same sum: "
+                f"say what an agent scores against itself, as in {option('diagonal', 0.5)}"
+            )
+        table.payoffs[:, *diagonal] = [[score], [-score]]
+    return table
 
 
 def format_csv(table: PayoffTable) -> Iterator[str]:
@@ -187,7 +225,7 @@ def format_csv(table: PayoffTable) -> Iterator[str]:
     if not table.is_zero_sum_matrix:
         cells = "(" + cells + ", " + other + ")"
     if not table.is_labelled:
-        if {judge_first_row(cells.tolist()), judge_first_column(cells.tolist())} != {"payoffs"}:
+        if _is_numbering(cells, 0) or _is_numbering(cells, 1):
             cells[0, 0] += ".0"  # No program numbers its rows or columns so.
         yield from map(format_row, cells)
         return
@@ -200,4 +238,4 @@ def format_csv(table: PayoffTable) -> Iterator[str]:
 
 def _label_cell(label: str) -> str:
     cell = protect(label)
-    return f"'{cell}" if is_payoff(cell) or _is_total(cell) or cell.startswith("#") else cell
+    return cell if _is_word(cell) and not _is_margin(cell) and cell[0] != "#" else f"'{cell}"

@@ -10,14 +10,10 @@ from jaxgames.describing.tree import Description, Heading, Labels
 
 
 class PayoffTable(NamedTuple):
-    """Payoffs, and per player the labels of the actions. None leaves them numbered.
-
-    ``doubt`` is a warning for the user, if the file could also be read in another way.
-    """
+    """Payoffs, and per player the labels of the actions. None leaves them numbered."""
 
     payoffs: Shaped[np.ndarray, "P *actions"]
     actions: tuple[Labels | None, ...]
-    doubt: str = ""
     heading: Heading = Heading()
 
     @classmethod
@@ -37,6 +33,14 @@ class PayoffTable(NamedTuple):
     def is_zero_sum_matrix(self) -> bool:
         return len(self.payoffs) == 2 and np.array_equal(self.payoffs[0], -self.payoffs[1])
 
+    def own_columns(self) -> list[int] | None:
+        """For each row of a square table the column of the same name, or else of the same place."""
+        rows, columns = self.labels
+        if len(rows) != len(columns):
+            return None
+        place = {label: k for k, label in enumerate(columns)}
+        return [place[row] for row in rows] if set(rows) == set(place) else [*place.values()]
+
     def as_tree(self, infosets: Labels) -> Description:
         """The tree in which the players move in turn, each without seeing the others."""
         labels, builder = self.labels, TreeBuilder(len(self.payoffs))
@@ -50,3 +54,16 @@ class PayoffTable(NamedTuple):
 
 def numbered(count: int) -> Labels:
     return tuple(map(str, range(count)))
+
+
+def even_score(scores: Float[np.ndarray, "N N"]) -> float | None:
+    """Half of what two agents score against each other, if that is the same for all pairs."""
+    is_pair = ~np.eye(len(scores), dtype=bool)
+    if not is_pair.any():
+        return float(scores[0, 0])
+    halves = (scores / 2 + scores.T / 2)[is_pair]
+    for even in (0.5, 50.0):  # Two win rates in whole percents may miss their sum by one.
+        if (abs(halves - even) < 0.0101 * even).all():
+            return even
+    is_constant = np.ptp(halves) <= 1e-6 * np.ptp(scores[is_pair])
+    return float(np.median(halves)) if is_constant else None

@@ -1,6 +1,5 @@
 """Saves and loads policies, and reads locks, in the format that a file's extension names."""
 
-import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -147,7 +146,7 @@ def _read_entries(
         entries = {player: _with_game_names(game, player, own) for player, own in entries.items()}
         if header:
             check_can_list_names(game)
-            _report_missing_rows(game, entries, path, players)
+            _check_whole(game, entries, players)
     return entries
 
 
@@ -164,15 +163,12 @@ def _with_game_names(game: Game, player: int, table: Mapping[str, Any]) -> Mappi
     return {name: renamed(play, actions.get(name, ())) for name, play in plays.items()}
 
 
-def _report_missing_rows(
-    game: Game, entries: Mapping[int, Any], path: PathLike, players: Collection[int] | None
-) -> None:
+def _check_whole(game: Game, entries: Mapping[int, Any], players: Collection[int] | None) -> None:
     """A CSV file has no closing mark, but ``save_policy`` writes a row for every action."""
     wanted = [player for player in range(game.num_players) if players is None or player in players]
     found = sum(len(play) for player in wanted for play in entries.get(player, {}).values())
     if found < (saved := sum(len(labels) for p in wanted for labels in game.actions(p))):
-        warnings.warn(
-            f"{path}: it has only {found:,} of the {saved:,} rows that were saved, so it may be "
-            "cut off. If you deleted the others, delete its last four columns too",
-            stacklevel=4,
+        raise GameError(
+            f"it has only {found:,} of the {saved:,} rows that were saved, so it may be cut off. "
+            "If you deleted the others, delete its last four columns too"
         )

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jaxgames.errors import GameError
@@ -76,19 +76,21 @@ def _for_spaces(line: str) -> str:
     return re.sub(rf"(?<!\S){_PAIR}", lambda m: f"({m[0]})" if " " in m[0] else m[0], line)
 
 
-def format_row(cells: Iterable[str]) -> str:
-    """One line of comma-separated text. Quotes also guard against readers that split elsewhere."""
-    quoted = (
-        '"' + c.replace('"', '""') + '"' if re.search(r'[\s",;|(\[#]', c) else c for c in cells
-    )
-    return ",".join(quoted) + "\r\n"
+def format_row(cells: Collection[str]) -> str:
+    """One line of comma-separated text."""
+    # A reader that splits at other signs too must not find a formula inside a label.
+    is_exposed = re.search(r"[\t;|]", "".join(cells))
+    csv.writer(
+        line := io.StringIO(), quoting=csv.QUOTE_ALL if is_exposed else csv.QUOTE_MINIMAL
+    ).writerow(cells)
+    return line.getvalue()
 
 
 def write_columns(columns: Mapping[str, Iterable[Any]], path: PathLike) -> None:
     """Saves named columns of labels or numbers as CSV, atomically."""
     with atomic_write(path) as file:
         for row in (columns, *zip(*columns.values(), strict=True)):
-            cells = (protect(cell) if isinstance(cell, str) else f"{cell:.9g}" for cell in row)
+            cells = [protect(cell) if isinstance(cell, str) else f"{cell:.9g}" for cell in row]
             file.write(format_row(cells).encode())
 
 

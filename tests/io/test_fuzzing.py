@@ -38,7 +38,6 @@ def mutated(data, rng):
 
 
 @pytest.mark.filterwarnings("ignore:.*created on Python 2")
-@pytest.mark.filterwarnings("ignore:.*may (be cut off|hold payoffs)")
 @pytest.mark.parametrize("name", sorted(path.name for path in SAMPLES.iterdir()))
 def test_a_damaged_file_raises_nothing_but_game_error(write, name):
     rng, data, refused = random.Random(name), (SAMPLES / name).read_bytes(), 0

@@ -146,9 +146,6 @@ def test_a_decision_that_chance_never_reaches_gets_a_distribution(write):
     "encode",
     [
         lambda text: text.encode("utf-8-sig"),
-        lambda text: text.encode("latin-1"),
-        lambda text: text.encode("utf-16"),
-        lambda text: text.encode("utf-16-be"),
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: ("\n\n" + text.replace("\n", "\t")).encode(),

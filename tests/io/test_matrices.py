@@ -34,50 +34,63 @@ def test_spellings_of_one_matrix(write, text):
 
 
 SAVED_BY = {
-    "to_csv()": ",0,1\n0,-3.0,-1.5\n1,-2.0,-4.0\n",
-    "to_csv(index=False)": "0,1\n-3.0,-1.5\n-2.0,-4.0\n",
-    "to_csv(index=False), on Windows": "0,1\r\n-3.0,-1.5\r\n-2.0,-4.0\r\n",
-    "to_csv(header=False)": "0,-3.0,-1.5\n1,-2.0,-4.0\n",
-    "to_csv(sep=' ')": " 0 1\n0 -3.0 -1.5\n1 -2.0 -4.0\n",
-    "to_csv(index_label='me')": "me,0,1\n0,-3.0,-1.5\n1,-2.0,-4.0\n",
-    "to_csv(index_label='me'), named rows": "me,0,1\nU,-3.0,-1.5\nD,-2.0,-4.0\n",
-    "to_csv() twice": "Unnamed: 0,0,1\n0,-3.0,-1.5\n1,-2.0,-4.0\n",
-    "write.csv": '"","V1","V2"\n"1",-3,-1.5\n"2",-2,-4\n',
-    "write.csv(row.names=FALSE)": '"V1","V2"\n-3,-1.5\n-2,-4\n',
-    "write.csv(row.names=FALSE), numbers as names": '"1","2"\n-3,-1.5\n-2,-4\n',
-    "write.csv2": '"";"V1";"V2"\n"1";-3;-1,5\n"2";-2;-4\n',
-    "write.table": '"V1" "V2"\n"1" -3 -1.5\n"2" -2 -4\n',
-    "write.table(col.names=FALSE)": '"1" -3 -1.5\n"2" -2 -4\n',
-    "write.table(quote=FALSE)": "V1 V2\n1 -3 -1.5\n2 -2 -4\n",
-    "savetxt(header='a b', fmt='%.1e')": "# a b\n-3.0e+00 -1.5e+00\n-2.0e+00 -4.0e+00\n",
+    "to_csv()": ",0,1\n0,-1.0,-1.5\n1,-2.0,-4.0\n",
+    "to_csv(sep=' ')": " 0 1\n0 -1.0 -1.5\n1 -2.0 -4.0\n",
+    "to_csv(index_label='me')": "me,0,1\n0,-1.0,-1.5\n1,-2.0,-4.0\n",
+    "to_csv() twice": "Unnamed: 0,0,1\n0,-1.0,-1.5\n1,-2.0,-4.0\n",
+    "to_csv() into a file that doubles line ends": ",L,R\r\r\n0,-1,-1.5\r\r\n1,-2,-4\r\r\n",
+    "write.csv": '"","V1","V2"\n"1",-1,-1.5\n"2",-2,-4\n',
+    "write.csv(row.names=FALSE)": '"V1","V2"\n-1,-1.5\n-2,-4\n',
+    "write.csv2": '"";"V1";"V2"\n"1";-1;-1,5\n"2";-2;-4\n',
+    "write.table": '"V1" "V2"\n"1" -1 -1.5\n"2" -2 -4\n',
+    "write.table(quote=FALSE)": "V1 V2\n1 -1 -1.5\n2 -2 -4\n",
+    "savetxt(header='a b', fmt='%.1e')": "# a b\n-1.0e+00 -1.5e+00\n-2.0e+00 -4.0e+00\n",
 }
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("call", SAVED_BY)
 def test_a_matrix_as_pandas_r_and_numpy_save_it(write, call):
     payoffs = jg.load(write("m.csv", SAVED_BY[call])).payoffs[0]
-    np.testing.assert_array_equal(payoffs, [[-3, -1.5], [-2, -4]])
+    np.testing.assert_array_equal(payoffs, [[-1, -1.5], [-2, -4]])
 
 
 @pytest.mark.parametrize(
-    ("text", "shape"),
+    ("text", "name", "value", "matrix"),
     [
-        ("0,1\n1,0\n", (2, 2)),
-        ("1 5 7\n2 3 8\n3 9 1\n", (3, 3)),
-        ("0,1\r\n-3,-1\r\n-2,-4\r\n", (3, 2)),  # As the first release saved it.
+        ("0,1\n-3.0,-1.5\n", "labels", "top", [[-3, -1.5]]),
+        ("0,1\n0.5,1.5\n2.5,3.5\n", "labels", "top", [[0.5, 1.5], [2.5, 3.5]]),
+        ("0,1\n0.5,1.5\n2.5,3.5\n", "labels", "none", [[0, 1], [0.5, 1.5], [2.5, 3.5]]),
+        ("0,1,2\n1,0,0\n0,1,0\n0,0,1\n", "labels", "top", np.eye(3)),
+        ("1,1,0,0\n2,0,1,0\n3,0,0,1\n", "labels", "left", np.eye(3)),
+        ("10,20\n-3.0,-1.5\n", "labels", "top", [[-3, -1.5]]),
+        ('"1","2"\n-3,4\n', "labels", "top", [[-3, 4]]),
+        ('"1" -3\n"2" 4\n', "labels", "left", [[-3], [4]]),
+        ("bet,L\n0.5,3\n1.5,4\n", "labels", "both", [[3], [4]]),
+        ("id,L\n7,3\n2,4\n", "labels", "top", [[7, 3], [2, 4]]),
+        ("me,0,1\nU,-3,-1\n", "labels", "both", [[-3, -1]]),
+        ("me,5,10\n7,1,2", "labels", "both", [[1, 2]]),
+        ("U,1,max\nD,3,4\n", "labels", "both", [[3, 4]]),
+        ("3,5;0,5", "cells", "comma", [[3.5, 0.5]]),
+        ("3,5 0,5", "cells", "pairs", [[3, 0]]),
+        ('"1,234",2', "cells", "point", [[1234, 2]]),
+        ("1.234;2", "cells", "comma", [[1234, 2]]),
+        ("-,1,2\n3,-,4\n5,6,-", "diagonal", 0.5, [[0.5, 1, 2], [3, 0.5, 4], [5, 6, 0.5]]),
     ],
 )
-def test_payoffs_that_may_be_labels_give_a_warning(write, text, shape):
-    with pytest.warns(UserWarning, match=r"m\.csv: the first .* read as payoffs"):
-        assert jg.load(write("m.csv", text)).payoffs.shape == (2, *shape)
+def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(
+    write, text, name, value, matrix
+):
+    for ending in ("\n", "\r\n", "\r"):
+        path = write("m.csv", text.replace("\n", ending))
+        with pytest.raises(jg.GameError, match=rf"{name}={value!r} \(--{name} {value}\)"):
+            jg.load(path)
+        np.testing.assert_array_equal(jg.load(path, **{name: value}).payoffs[0], matrix)
 
 
-@pytest.mark.filterwarnings("error")
-def test_payoffs_that_count_up_are_saved_so_that_they_leave_no_doubt(tmp_path):
+def test_payoffs_that_count_up_come_back(tmp_path):
     rng = np.random.default_rng(0)
     for _ in range(100):
-        matrix = rng.integers(0, 6, rng.integers(1, 6, 2)) / rng.choice([1, 2])
+        matrix = rng.integers(0, 6, rng.integers(1, 5, 2)) + rng.choice([0, 0.5])
         edge = matrix[0] if rng.random() < 0.5 else matrix[:, 0]
         edge[:] = rng.integers(2) + np.arange(len(edge))
         jg.save_game(jg.normal_form(np.stack([matrix, -matrix])), tmp_path / "m.csv")
@@ -89,19 +102,60 @@ def test_payoffs_that_count_up_are_saved_so_that_they_leave_no_doubt(tmp_path):
     [
         (",L,M,R\nU,0,-1.5,2\nD,1,0.25,-3", "U D", "L M R"),
         ("Title\nme\\you;L;M;R\nU;0;-1,5;2\nD;1;0,25;-3", "U D", "L M R"),
+        ("Payoffs, net\n,L,M,R\n\nU,0,-1.5,2\n\nD,1,0.25,-3", "U D", "L M R"),
         ('"L","M","R"\n"U",0,-1.5,2\n"D",1,0.25,-3', "U D", "L M R"),
-        ("L,M,R\n0,-1.5,2\n1,0.25,-3", "0 1", "L M R"),
         ("Title\nU,0,-1.5,2\nD,1,0.25,-3", "U D", "0 1 2"),
         (",L,M,R\n10,0,-1.5,2\n20,1,0.25,-3", "10 20", "L M R"),
-        ("P1/P2,L,M,R\n1,0,-1.5,2\n2,1,0.25,-3", "1 2", "L M R"),
-        ("name,L,M,R\n,EUR,EUR,EUR\nU,0,-1.5,2\nD,1,0.25,-3", "U D", "L M R"),
-        (",5,10,all\nU,0,-1.5,2\nD,1,0.25,-3", "U D", "5 10 all"),
+        (",5,10,all-in\nU,0,-1.5,2\nD,1,0.25,-3", "U D", "5 10 all-in"),
         (",,you,\n,L,M,R\nU,0,-1.5,2\nD,1,0.25,-3", "U D", "L M R"),
+        ("me,L,M,'Total\nU,0,-1.5,2\nD,1,0.25,-3", "U D", "L M Total"),
     ],
 )
 def test_labels_are_found(write, text, rows, columns):
     expected = jg.zero_sum(MATRIX, actions=[rows.split(), columns.split()])
     assert identity(jg.load(write("m.csv", text))) == identity(expected)
+
+
+def test_the_same_numbers_along_both_edges_are_labels(write):
+    game = jg.load(write("m.csv", "price,10,20,30\n10,5,8,9\n20,2,6,12\n30,1,3,7\n"))
+    assert game.actions(0) == game.actions(1) == (("10", "20", "30"),)
+    np.testing.assert_array_equal(game.payoffs[0], [[5, 8, 9], [2, 6, 12], [1, 3, 7]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",L,R\nU,1,2\nD,3,5\nTotal,0,0",
+        ",L,R,All\nU,1,2,3\nD,3,5,8\nAll,4,7,11",
+        ",L,R,Mean,Std\nU,1,2,1.5,0.5\nD,3,5,4,1",
+        ",AVERAGE,L,R\nU,2,1,2\nD,4,3,5",
+        ",A,B,Avg.\nA,,0.6,0.6\nB,0.4,,0.4",
+        "agent,L,R,Mean score\nU,0.1,0.2,15\nD,0.3,0.5,40",
+    ],
+)
+def test_a_margin_is_no_action(write, text):
+    with pytest.raises(jg.GameError, match="looks like a margin"):
+        jg.load(write("m.csv", text))
+
+
+@pytest.mark.parametrize("gap", ["", "-", "—", "NA", "nan", "x"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",A,B,C\nA,_,60%,30%\nB,40%,_,88%\nC,70%,13%,_\n",
+        ";0;1;2\n0;_;0,6;0,3\n1;0,4;_;0,88\n2;0,7;0,13;_\n",
+        "_,0.6,0.3\n0.4,_,0.88\n0.7,0.13,_\n",
+    ],
+)
+def test_an_agent_draws_with_itself_where_the_diagonal_is_blank(write, text, gap):
+    payoffs = jg.load(write("m.csv", text.replace("_", gap))).payoffs[0]
+    np.testing.assert_allclose(payoffs, [[0.5, 0.6, 0.3], [0.4, 0.5, 0.88], [0.7, 0.13, 0.5]], 1e-6)
+
+
+@pytest.mark.parametrize("reading", [{"labels": "rows"}, {"cells": ","}, {"diagonal": np.nan}])
+def test_a_bad_option_is_named(write, reading):
+    with pytest.raises(jg.GameError, match=f"{next(iter(reading))} must be"):
+        jg.load(write("m.csv", "1"), **reading)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +172,6 @@ def test_labels_are_found(write, text, rows, columns):
         "[3, −3]   [0, 5]\n[5, 0]   [1, 1]",
         "(3; -3) (0; 5)\n(5; 0) (1; 1)",
         "      C      D\r\nC   3, -3   0, 5\r\nD   5, 0    1, 1\r\n",
-        '0,1\n"(3, -3)","(0, 5)"\n"(5, 0)","(1, 1)"',
     ],
 )
 def test_pairs_make_a_general_sum_game(write, text):
@@ -135,7 +188,6 @@ def test_pairs_make_a_general_sum_game(write, text):
         ("1.234,2", [1.234, 2]),
         ("1,05;2,25", [1.05, 2.25]),
         ("-0,5;2,5", [-0.5, 2.5]),
-        ('"3,3","5,0"', [3, 5]),
     ],
 )
 def test_the_other_cells_settle_what_a_comma_means(write, text, first_row):
@@ -145,16 +197,14 @@ def test_the_other_cells_settle_what_a_comma_means(write, text, first_row):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("3,3;0,5\n5,0;1,1", "line 1, column 1: '3,3' is ambiguous: .*decimal comma.* or a pair"),
-        ("3,3 0,5\n5,0 1,1", "'3,3' is ambiguous"),
-        ("0,1\n-3,-1\n-2,-4", "ambiguous: the first row may hold payoffs, or the labels"),
-        ("10,20\n-3.0,-1.5\n-2.0,-4.0", "ambiguous: the first row"),
-        ("me,0,1\nU,-3,-1\nD,-2,-4", "line 1, column 2: this is ambiguous: the first row"),
-        ("0,5,7\n1,3,8\n2,9,1", "ambiguous: the first column"),
-        ("me,L,R\n0,-3.0,-1.5\n1,-2.0,-4.0", "ambiguous: the first column"),
-        ('"1,234",2', "'1,234' is ambiguous"),
-        ("1.234;2", "'1.234' is ambiguous"),
-        (",2\n3,4", "line 1, column 1: this is ambiguous: either a payoff is missing"),
+        ("3,3;0,5\n5,0;1,1", "line 1, column 1: '3,3' is ambiguous"),
+        (",2\n3,4", "line 1, column 1: it is ambiguous where the labels are"),
+        (",L,R\n,EUR,EUR\nU,1,2", "line 2, column 2: expected a number, but found 'EUR'"),
+        (",L,R\nU,,\nD,1,2", "line 2, column 1: 'U' has no payoffs"),
+        (",L,R\nU,,1\nD,2,", "line 2, column 2: a payoff is missing"),
+        (",A,B\nA,,1\nB,NA,", "line 3, column 2: expected a number, but found 'NA'"),
+        (",L,R\nU,1,2\n,3,4", "line 3, column 1: a label is missing"),
+        (",L,R\nU,1,2\nU,3,4", "line 2, column 1: the label 'U' occurs more than once"),
         ("1,2\n3", "line 2, column 2: a payoff is missing"),
         ("1,2\n3,4\nSource: me", "line 3, column 1: 'Source: me' has no payoffs"),
         ("1,2,3\n4,,6", "line 2, column 2: a payoff is missing"),
@@ -165,9 +215,8 @@ def test_the_other_cells_settle_what_a_comma_means(write, text, first_row):
         ("$1,2\n$3,4", "line 1, column 1: expected a number"),
         ("1,1e999999999", "past the limit"),
         ("3,-3;1,-1\n2,-2;4", "line 2, column 2: expected a pair"),
-        ("L,R\n3,-3,0,0\n1,-1,2,-2", "line 1, column 4: this row of labels is shorter"),
-        (",L,M,R\nU,1,2\nD,3,4", "column 'R' has no payoffs"),
-        (",L,R\nU,1,2\nD,3,4\nTotal,4,6", "the last row is labelled 'Total'"),
+        ("L,R\n3,-3,0,0\n1,-1,2,-2", "line 1, column 3: a cell is missing"),
+        (",L,M,R\nU,1,2\nD,3,4", "line 2, column 4: a payoff is missing"),
         ('1,2\n"3,4\n', "line 2: a quote is unclosed"),
         ("a,b\n", "there are no payoffs"),
         ("\n\n", "the file is empty"),

@@ -70,7 +70,7 @@ def test_a_policy_survives_a_spreadsheet_in_another_language(tmp_path, kuhn):
     with path.open(encoding="utf-8-sig") as file:
         header, *rows = csv.reader(file)
     lines = [";".join(row[::-1]).replace(".", ",") for row in (header, *rows[::-1])]
-    path.write_text("\n".join(["My strategy", "", *lines]), "utf-16")
+    path.write_text("\n".join(["My strategy", "", *lines]), "utf-8-sig")
     jax.tree.map(np.testing.assert_array_equal, jg.load_policy(kuhn, path), policy)
 
 
@@ -133,18 +133,17 @@ def test_a_policy_survives_an_editor_that_changes_its_line_ends(tmp_path):
         jax.tree.map(np.testing.assert_array_equal, jg.load_policy(game, path), policy)
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_policy_that_is_cut_off_anywhere_is_refused_or_reported(tmp_path, write):
+def test_a_policy_that_is_cut_off_anywhere_is_refused(tmp_path, write):
     game = jg.zero_sum(np.eye(3))
     jg.save_policy(game, ([[0.5, 0.5, 0]], [[0.875, 0.1234375, 0.0015625]]), tmp_path / "p.csv")
     whole = (tmp_path / "p.csv").read_bytes()
     for size in range(len(whole.rstrip(b",\r\n"))):
         for read in (jg.load_policy, jg.read_lock):
-            with pytest.raises((jg.GameError, UserWarning)):
+            with pytest.raises(jg.GameError):
                 read(game, write("cut.csv", whole[:size]))
     half = write("cut.csv", b"".join(whole.splitlines(keepends=True)[:4]))
-    with pytest.warns(UserWarning, match="only 3 of the 6 rows that were saved"):
-        assert list(jg.read_lock(game, half)) == [0]
+    with pytest.raises(jg.GameError, match="only 3 of the 6 rows that were saved"):
+        jg.read_lock(game, half)
     assert list(jg.read_lock(game, half, players=[0])) == [0]
 
 
@@ -205,6 +204,19 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, write, kuh
         jg.save_policy(kuhn, [np.full((6, 2), np.nan)] * 2, path)
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(("encoding", "place"), [("cp1252", "2, byte 4"), ("utf-16", "1, byte 1")])
+def test_text_that_is_not_utf_8_is_refused_with_the_place(write, encoding, place):
+    with pytest.raises(jg.GameError, match=rf"m\.csv: line {place}: this is not UTF-8; save"):
+        jg.load(write("m.csv", ",L\r\ncafé,1\r\n".encode(encoding)))
+
+
+def test_a_label_that_is_not_text_is_not_saved_as_another(write):
+    path = write("m.csv", "old")
+    with pytest.raises(jg.GameError, match="cannot be written as UTF-8"):
+        jg.save_game(jg.zero_sum([[1]], actions=[["\udc80"], ["b"]]), path)
+    assert path.read_text() == "old"
 
 
 def test_bad_paths_are_named(tmp_path, kuhn):

@@ -26,6 +26,28 @@ def test_tables(name):
     assert identity(jg.load(SAMPLES / name)) == identity(expected)
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\n"])
+@pytest.mark.parametrize(
+    ("lines", "matrix"),
+    [
+        ("7", [[7]]),
+        ("0,1", [[0, 1]]),
+        ("0 1 2", [[0], [1], [2]]),
+        ("0,1 1,0", [[0, 1], [1, 0]]),
+        ("0,1 0.5,0.25", [[0, 1], [0.5, 0.25]]),
+        ("0,1 -3,-1 -2,-4", [[0, 1], [-3, -1], [-2, -4]]),
+        ("0,1,2 3,4,5 6,7,8", [[0, 1, 2], [3, 4, 5], [6, 7, 8]]),
+        (",'10,'20 '10,1,2", [[1, 2]]),
+        (",NA x,1", [[1]]),
+        (",nice,mean nice,3,0 mean,5,1", [[3, 0], [5, 1]]),
+        (",fold,call,all U,0,1,4 D,0,2,-4", [[0, 1, 4], [0, 2, -4]]),
+    ],
+)
+def test_matrices_that_look_as_if_they_had_a_numbering_or_a_margin(write, lines, matrix, ending):
+    path = write("m.csv", ending.join([*lines.split(), ""]))
+    assert np.asarray(jg.load(path).payoffs)[0].tolist() == matrix
+
+
 def test_array():
     np.testing.assert_allclose(jg.load(SAMPLES / "table.npy").payoffs, TABLE)
 

@@ -68,7 +68,7 @@ def test_bad_arguments_are_named(changes, message):
         poker.postflop(**SPOT | changes)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_spot_file_holds_the_arguments(tmp_path, encoding):
     path = tmp_path / "spot (1).TOML"
     path.write_text(TOML + '[bets]\nriver = "75%"\n', encoding, newline="\r\n")
