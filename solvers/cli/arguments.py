@@ -65,7 +65,7 @@ def build_parser() -> argparse.ArgumentParser:
     own.add_argument("game", metavar="GAME", help=_GAME)
     own.add_argument("out", metavar="FILE", help="an .efg, .nfg, .csv, .npy or .npz file to write")
     own.add_argument("--outcomes", action="store_true", help="write .nfg in its outcome form")
-    _with_limit(own)
+    _with_reading(own)
     # A conversion must not round what it reads.
     own.set_defaults(x64=True)
 
@@ -86,14 +86,22 @@ def _with_game(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
     )
     parser.add_argument("--x64", action="store_true", help="compute in float64")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    _with_limit(parser)
+    _with_reading(parser)
     return parser
 
 
-def _with_limit(parser: argparse.ArgumentParser) -> None:
+def _with_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-nodes", type=_whole(1), metavar="N", help="the largest tree to build"
     )
+    add = parser.add_argument_group("for a table in a .csv file").add_argument
+    add("--labels", choices=("none", "top", "left", "both"), help="where its labels are")
+    add(
+        "--cells",
+        choices=("point", "comma", "pairs"),
+        help="its decimal mark, or that it has pairs",
+    )
+    add("--diagonal", type=float, metavar="X", help="what each agent scores against itself")
 
 
 def _with_node(parser: argparse.ArgumentParser) -> None:
@@ -103,13 +111,19 @@ def _with_node(parser: argparse.ArgumentParser) -> None:
 
 
 def _with_concept(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("solution concepts, for any payoffs").add_argument
+    group = parser.add_argument_group("solution concepts, for any payoffs")
+    add = group.add_argument
     add("--concept", choices=CONCEPTS, metavar="NAME", help=", ".join(CONCEPTS))
     add("--effort", type=_positive, metavar="X", help="all-nash: allow X times the usual work (1)")
     add("--objective", choices=("welfare", "entropy"), help="correlated, coarse: what to maximize")
     add("--leader", type=int, choices=(0, 1), help="stackelberg: who commits (0)")
     add("--alpha", type=_positive, metavar="A", help="alpha-rank: the strength of selection (inf)")
     add("--population", type=_whole(2), metavar="N", help="alpha-rank: the size of each (50)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add(
+        "--agents", action="store_true", help="alpha-rank, nash-averaging: the columns are the rows"
+    )
+    add("--tasks", action="store_true", help="nash-averaging: the columns are not the same agents")
 
 
 def _with_run(parser: argparse.ArgumentParser) -> None:

@@ -11,11 +11,14 @@ from typing import Any
 import jax
 
 MAX_BYTES = 512 * 2**20
+# JAX names an entry by its program and a SHA-256 digest. Nothing else in the folder is ours.
+_ENTRY = re.compile(r".+-[0-9a-f]{64}-cache")
 
 
 def cache_folder() -> Path:
     """Where this platform keeps a user's caches."""
-    if base := os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"):
+    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME", "")
+    if os.path.isabs(base):
         return Path(base, "jaxgames")
     return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "jaxgames"
 
@@ -38,10 +41,15 @@ def use_compilation_cache() -> None:
 
 def trim(folder: Path, max_bytes: int) -> None:
     """Removes the oldest entries that do not fit."""
-    entries = [(entry.stat(), entry) for entry in folder.glob("*-cache")]
+    entries = [(entry.stat(), entry) for entry in _entries(folder)]
     for stat, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
         if (max_bytes := max_bytes - stat.st_size) < 0:
             entry.unlink(missing_ok=True)
+
+
+def _entries(folder: Path, program: str = "") -> list[Path]:
+    found = folder.glob(f"{program}*-cache")
+    return [entry for entry in found if _ENTRY.fullmatch(entry.name) and entry.is_file()]
 
 
 def _drop_damaged_entries(folder: Path) -> None:
@@ -54,7 +62,7 @@ def _drop_damaged_entries(folder: Path) -> None:
             show(message, *details)
             return
         with contextlib.suppress(OSError):
-            for entry in folder.glob(f"{found[1]}*-cache"):
+            for entry in _entries(folder, found[1]):
                 entry.unlink()
 
     warnings.showwarning = handle  # type: ignore[assignment]

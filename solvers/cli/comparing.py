@@ -42,7 +42,9 @@ def compare(arguments: argparse.Namespace) -> None:
 
     (_print_json if arguments.json else _print_table)(game, results, arguments.target)
     if plot is not None:
-        save_figure(jg.plot_convergence(results, against=arguments.against, title=game.name), plot)
+        figure = jg.plot_convergence(results, against=arguments.against, title=game.name)
+        plot = arguments.plot or _unused_name()  # Another command may have taken the first one.
+        save_figure(figure, plot)
         note(f"drew {plot}")
     if failures := list(filter(None, itertools.starmap(reports.failure, results.items()))):
         raise RunFailed("; ".join(failures))

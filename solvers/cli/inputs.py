@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import functools
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +19,19 @@ from solvers import registry
 from solvers.driver import checked_solver
 from solvers.exact import linear_program
 from solvers.pytree import swept_shapes
+from solvers.running.checkpoints import HEADER, latest_iteration
 
 SOLVERS: Any = collections.ChainMap({"lp": linear_program}, registry.SOLVERS)  # type: ignore[arg-type]
 SCHEDULES = {"power": solvers.PowerSchedule, "linear": solvers.LinearSchedule}
 # A solve holds about this many arrays of the size of a game's payoffs.
 _COPIES = 4
+_READING = "max_nodes", "labels", "cells", "diagonal"
 
 
 def load_game(arguments: argparse.Namespace) -> Any:
     """The game or environment, with ``--lock`` and ``--batch`` applied."""
-    limit = {} if arguments.max_nodes is None else {"max_nodes": arguments.max_nodes}
-    game = jg.load(arguments.game, **limit)
+    options = {name: getattr(arguments, name) for name in _READING}
+    game = jg.load(arguments.game, **{k: v for k, v in options.items() if v is not None})
     if arguments.lock is not None:
         game = jg.lock(game, jg.read_lock(compiled(game, "--lock"), arguments.lock))
     if arguments.batch is not None:
@@ -77,11 +80,18 @@ def _tracking(solver: Any, game: Any) -> Any:
 
 
 def check_apart(arguments: argparse.Namespace, output: str) -> None:
-    """Refuses to write over a file that the command reads."""
-    for source in (arguments.game, arguments.lock, getattr(arguments, "policy", None)):
+    """Refuses to write over a file that the command reads, or that its checkpoints consist of."""
+    # An OpenSpiel game may name a file among its parameters.
+    named = re.findall(r"=\s*([^=(),]*[^=(),\s])", arguments.game)
+    for source in (arguments.game, *named, arguments.lock, getattr(arguments, "policy", None)):
         exists = source is not None and os.path.isfile(source) and os.path.isfile(output)
         if exists and Path(output).samefile(str(source)):
             raise jg.GameError(f"{output}: this is an input of the command; name another file")
+    if (checkpoint := getattr(arguments, "checkpoint", None)) is not None:
+        folder, target = Path(checkpoint).resolve(), Path(output).resolve()
+        latest = folder / str(latest_iteration(folder))
+        if target in (folder, folder / HEADER) or target.is_relative_to(latest):
+            raise jg.GameError(f"{output}: this is part of the checkpoint; name another file")
 
 
 def _random_batch(game: jg.Game, size: int, seed: int) -> jg.Game:

@@ -53,6 +53,9 @@ def nothing_runs(monkeypatch):
         ("solve shapley --concept all-nash --out p.json", "does not take --out"),
         ("solve shapley --concept alpha-rank --alpha nan", "above 0"),
         ("solve shapley --concept nash-averaging", "needs one matrix of scores"),
+        ("solve kuhn_poker --concept alpha-rank --agents", "needs one square table"),
+        ("solve shapley --concept alpha-rank --tasks", "does not take --tasks"),
+        ("solve shapley --labels top", "only for a table in a .csv"),
         ("solve shapley --objective entropy", "needs --concept correlated or coarse"),
         ("solve kuhn_poker(players=3) --concept all-nash", "use --concept nash"),
         ("solve leduc_poker --concept all-nash", "25,000; for one equilibrium use --solver lp"),
@@ -76,3 +79,14 @@ def test_an_input_is_never_written_over(jaxgames, command):
     Path("m.csv").write_text("1,0\n0,1\n")
     assert jaxgames(*command.split()).status == 2
     assert Path("m.csv").read_text() == "1,0\n0,1\n"
+
+
+def test_a_checkpoint_is_never_written_over(jaxgames):
+    Path("runs").mkdir()
+    status, _, err = jaxgames("solve", "shapley", "--checkpoint", "runs", "--out", "runs/run.json")
+    assert (status, "part of the checkpoint" in err) == (2, True)
+
+
+def test_a_file_that_an_openspiel_game_names_is_an_input(jaxgames):
+    Path("g.efg").write_text("old")
+    assert "is an input" in jaxgames("convert", "openspiel:efg_game(filename=g.efg)", "g.efg").err

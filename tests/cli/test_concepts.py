@@ -2,11 +2,13 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import jaxgames as jg
+import solvers
 from solvers.cli import reports
 from solvers.cli.concepts import wording
 
@@ -78,9 +80,69 @@ def test_alpha_rank_splits_its_time_between_the_pure_equilibria(solve):
 
 
 def test_nash_averaging_ranks_the_rows_of_a_matrix(jaxgames):
-    Path("wins.csv").write_text("0.5,0.3\n0.7,0.5\n")
+    Path("wins.csv").write_text("0.5,0.3,0.6\n0.7,0.5,0.9\n0.4,0.1,0.5\n")
     out = jaxgames("solve", "wins.csv", "--concept", "nash-averaging").out
     assert re.search(r"agent +rating +weight\n1 +0.5 +1\n0 +0.3 +0\n", out)
+
+
+@pytest.fixture
+def rank(jaxgames):
+    def call(table, *options, concept="nash-averaging"):
+        Path("scores.csv").write_text(table)
+        return jaxgames("solve", "scores.csv", "--concept", concept, *options)
+
+    return call
+
+
+# In a cycle of three, each agent weighs as much as the margin between the other two.
+WINS = ",A,B,C\nA,{0},0.6,0.3\nB,0.4,{0},0.8\nC,0.7,0.2,{0}\n"
+
+
+@pytest.mark.parametrize("diagonal", ["", "-", "0", "0.5"])
+def test_the_diagonal_of_a_cross_table_changes_no_rating(rank, diagonal):
+    facts = rank(WINS.format(diagonal), "--json").json
+    assert facts["policy"][0]["root"] == pytest.approx({"A": 1 / 2, "B": 1 / 3, "C": 1 / 6})
+    assert (facts["columns"], facts["ratings"]) == ("agents", pytest.approx([0.5] * 3))
+
+
+def test_the_columns_of_a_cross_table_are_found_by_name(rank):
+    facts = rank(",C,A,B\nA,0.3,0,0.6\nB,0.8,0.4,0\nC,0,0.7,0.2\n", "--json").json
+    for own in facts["policy"]:
+        assert own["root"] == pytest.approx({"A": 1 / 2, "B": 1 / 3, "C": 1 / 6})
+
+
+def test_a_narrow_win_beside_wide_ones_decides(rank):
+    facts = rank("0,0.1,900\n-0.1,0,990\n-900,-990,0\n", "--json").json
+    assert list(facts["policy"][0]["root"].values()) == pytest.approx([1, 0, 0], abs=1e-6)
+
+
+def test_win_rates_with_draws_need_a_word_on_their_columns(rank):
+    table = ",A,B,C\nA,0,0.3,0.3\nB,0.1,0,0.8\nC,0.7,0.2,0\n"
+    assert re.search("ambiguous .* --agents .* --tasks", rank(table).err)
+    weights = rank(table, "--agents", "--json").json["policy"][0]["root"]
+    assert weights == pytest.approx({"A": 1 / 2, "B": 1 / 3, "C": 1 / 6})
+
+
+def test_the_options_say_how_to_read_a_table_of_tasks(rank):
+    table = "agent;10;20\nA;0,9;0,1\nB;0,3;0,5\n"
+    assert "--labels both" in rank(table).err
+    facts = rank(table, "--labels", "both", "--cells", "comma", "--json").json
+    assert facts["policy"][0]["root"] == pytest.approx({"A": 0.2, "B": 0.8})
+    assert (facts["columns"], facts["ratings"]) == ("tasks", pytest.approx([0.42] * 2))
+
+
+def test_an_answer_that_fails_its_check_is_not_shown(rank, monkeypatch):
+    half, status = np.full(2, 0.5), solvers.Status.TARGET_MISSED
+    missed = SimpleNamespace(policy=half, ratings=half, opponents=half, gap=1.0, status=status)
+    monkeypatch.setattr(solvers, "nash_averaging", lambda *_, **__: missed)
+    assert rank("1,2\n3,5\n", "--out", "p.csv")[:2] == (1, "")
+    assert not Path("p.csv").exists()
+
+
+def test_alpha_rank_ranks_the_agents_of_one_table(rank):
+    table = ",A,B,C\nA,,0.4,0.9\nB,0.6,,0.7\nC,0.1,0.3,\n"
+    out = rank(table, "--agents", concept="alpha-rank").out
+    assert re.search(r"agent +share\nB +1\nA +0\nC +0\n", out)
 
 
 def test_a_tree_is_listed_by_infoset_unless_it_is_large(jaxgames, monkeypatch):

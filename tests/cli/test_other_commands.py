@@ -84,11 +84,12 @@ def test_compare_draws_without_writing_over_an_earlier_picture(jaxgames):
 
 
 def test_the_cache_drops_its_oldest_entries_and_nothing_else(tmp_path):
-    for age, name in enumerate(["new-cache", "middle-cache", "old-cache", "notes.txt"]):
+    new, middle, old = (f"jit_solve-{digit * 64}-cache" for digit in "abc")
+    for age, name in enumerate([new, middle, old, "notes.txt", "my-cache"]):
         (tmp_path / name).write_bytes(bytes(10))
         os.utime(tmp_path / name, (1000 - age, 1000 - age))
     trim(tmp_path, 25)
-    assert {path.name for path in tmp_path.iterdir()} == {"new-cache", "middle-cache", "notes.txt"}
+    assert {path.name for path in tmp_path.iterdir()} == {new, middle, "notes.txt", "my-cache"}
 
 
 def test_json_has_null_for_numbers_that_are_not_finite(capsys):

@@ -41,9 +41,7 @@ def solve_for_concept(arguments: argparse.Namespace) -> None:
 
     facts = _find(game, arguments)
 
-    if (failed := np.asarray(facts.get("status", Status.DONE)) == Status.DIVERGED).any():
-        where = f" on {failed.sum():,} of {failed.size:,} games" if failed.ndim else ""
-        raise RunFailed(f"--concept {arguments.concept} lost its numbers to overflow{where}")
+    _check_status(arguments.concept, np.asarray(facts.get("status", Status.DONE)))
     try:
         if arguments.out is not None:
             jg.save_policy(game, facts["policy"], arguments.out)
@@ -78,6 +76,18 @@ def _find(game: jg.Game, arguments: argparse.Namespace) -> Facts:
     except ValueError as error:
         calls = "|".join(map(re.escape, _AS_OPTIONS))
         raise jg.GameError(re.sub(calls, lambda call: _AS_OPTIONS[call[0]], str(error))) from None
+
+
+def _check_status(concept: str, status: np.ndarray) -> None:
+    """Only a search whose target is the user's may report how near it came."""
+    causes = {Status.DIVERGED: "lost its numbers to overflow"}
+    if "target" not in CONCEPTS[concept].options:
+        unsure = Status.TARGET_MISSED, Status.TARGET_UNRESOLVED
+        causes |= dict.fromkeys(unsure, "found no answer that passes its own check")
+    for code, cause in causes.items():
+        if (failed := status == code).any():
+            where = f" on {failed.sum():,} of {failed.size:,} games" if failed.ndim else ""
+            raise RunFailed(f"--concept {concept} {cause}{where}")
 
 
 def _plain(game: jg.Game, facts: Facts) -> Facts:

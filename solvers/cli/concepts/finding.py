@@ -10,7 +10,7 @@ import numpy as np
 
 import jaxgames as jg
 import solvers
-from solvers.cli import inputs
+from solvers.cli.concepts.rankings import alpha_rank_of_agents, nash_averaging
 
 # An answer, under the keys that it has in JSON.
 Facts = dict[str, Any]
@@ -41,25 +41,16 @@ def quasi_perfect(game: jg.Game) -> Facts:
     return _measured(solvers.linear_program(game, refinement="quasi_perfect"))
 
 
-def alpha_rank(game: jg.Game, alpha: float = math.inf, population: int = 50) -> Facts:
+def alpha_rank(
+    game: jg.Game, alpha: float = math.inf, population: int = 50, agents: bool = False
+) -> Facts:
+    facts = {"alpha": np.array(alpha), "population": population}
+    if agents:
+        return facts | alpha_rank_of_agents(game, alpha, population)
     table = jg.reduced_normal_form(game)
     distribution = solvers.alpha_rank(table, alpha, population)
     gap = jg.correlated_gap(table, distribution, coarse=True)
-    facts = {"alpha": np.array(alpha), "population": population, "cce_gap": gap}
-    return facts | _joint(table, distribution)
-
-
-def nash_averaging(game: jg.Game) -> Facts:
-    if not (game.is_normal_form and game.num_players == 2 and inputs.is_constant_sum(game)):
-        raise jg.GameError(
-            "--concept nash-averaging needs one matrix of scores, such as a .csv file: a "
-            "constant-sum normal form of two players"
-        )
-    # Where the columns are the same agents, taking them for tasks changes no rating.
-    found = solvers.nash_averaging(game.payoffs[..., 0, :, :], tasks=True)
-    policy = found.policy[..., None, :], found.opponents[..., None, :]
-    facts = {"status": found.status, "gap": found.gap, "ratings": found.ratings}
-    return facts | {"actions": _actions(game), "policy": policy}
+    return facts | {"cce_gap": gap} | _joint(table, distribution)
 
 
 def _exact(found: solvers.Equilibrium) -> Facts:
@@ -98,6 +89,6 @@ CONCEPTS = {
     "coarse": Concept(functools.partial(correlated, coarse=True), ("objective",)),
     "stackelberg": Concept(stackelberg, ("leader",), is_policy=True),
     "quasi-perfect": Concept(quasi_perfect, is_policy=True),
-    "alpha-rank": Concept(alpha_rank, ("alpha", "population")),
-    "nash-averaging": Concept(nash_averaging, is_policy=True),
+    "alpha-rank": Concept(alpha_rank, ("alpha", "population", "agents")),
+    "nash-averaging": Concept(nash_averaging, ("agents", "tasks"), is_policy=True),
 }

@@ -24,7 +24,7 @@ Row = Sequence[object]
 
 def report(game: jg.Game, concept: str, facts: Facts) -> str:
     """A few aligned lines; and of one game, a table of the answer itself."""
-    settings = [x for x in ("objective", "leader", "alpha", "population") if x in facts]
+    settings = [x for x in ("objective", "leader", "alpha", "population", "columns") if x in facts]
     rows = [("game", game_line(game)), ("concept", concept), *((x, facts[x]) for x in settings)]
     summary = columns([*rows, *_figures(facts)])
     return summary if game.batch_shape else f"{summary}\n\n{_details(game, facts)}"
@@ -63,7 +63,14 @@ def _figures(facts: Facts) -> Iterator[Row]:
 
 def _details(game: jg.Game, facts: Facts) -> str:
     if "distribution" in facts:
-        return _profiles(facts["actions"], np.asarray(facts["distribution"]))
+        actions, shares = facts["actions"], np.asarray(facts["distribution"])
+        if "columns" in facts:
+            order = np.argsort(-shares.round(12), kind="stable")
+            named_shares = ((actions[0][k], _number(shares[k].round(9))) for k in order)
+            return columns([("agent", "share"), *named_shares])
+        is_symmetric = "alpha" in facts and len(actions) == 2 and set(actions[0]) == set(actions[1])
+        hint = "\nEach player is a population; --agents ranks the rows as one."
+        return _profiles(actions, shares) + hint * (is_symmetric and game.is_normal_form)
     if "ratings" in facts:
         ratings, weights = np.asarray(facts["ratings"]), np.asarray(facts["policy"][0])[0]
         rows = zip(facts["actions"][0], ratings.round(9) + 0, weights.round(9), strict=True)
