@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Shaped
+from jaxtyping import Float, Shaped
 
 from jaxgames.describing.builder import TreeBuilder
 from jaxgames.describing.tree import Description, Heading, Labels
