@@ -23,6 +23,7 @@ import jaxgames as jg
 import solvers
 from experiments.benchmark.timing import MAX_ITERATIONS, Contender, Findings, rate, stopwatch
 from experiments.harness import all_devices
+from solvers.engine import paths
 
 # The backend starts here, so that no measurement includes that.
 jax.block_until_ready(jax.device_put(0.0))
@@ -116,14 +117,19 @@ class OnPath(Solve):
     def __init__(self, spec: str, size: int, solver: str, path: str) -> None:
         super().__init__(spec, solver, size)
         self.paths = ("lanes", "plain") if path == "XLA" else (path,)
+        offered = tuple(own for own in paths.BACKENDS if own.name in (path, "lanes", "plain"))
+        self.without_others = mock.patch.object(paths, "BACKENDS", offered)
 
     def advance(self, iterations: int) -> None:
-        result = jax.block_until_ready(solvers.solve(self.game, self.solver, iterations))
-        self.gaps = result.nash_conv
+        with self.without_others:
+            result = solvers.solve(self.game, self.solver, iterations)
+        self.gaps = jax.block_until_ready(result).nash_conv
 
     def nash_conv(self) -> float:
         # Asked any earlier, ``explain`` would take a part of the compiling on itself.
-        if (route := solvers.explain(self.game, self.solver)).path not in self.paths:
+        with self.without_others:
+            route = solvers.explain(self.game, self.solver)
+        if route.path not in self.paths:
             raise RuntimeError(f"the solve took another path. {route}")
         return float(self.gaps[-1])
 

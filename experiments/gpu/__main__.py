@@ -3,8 +3,12 @@
 It needs a checkout with the ``cuda`` and ``test`` extras. The tables name the card, and go under
 --out, with the tests' report. The exit status is 1 if a test or a measurement fails, or a NashConv
 is wrong. A goal that is missed only shows in the table.
+
+With --dry it needs no card: it compiles each kind of program for an H100, and counts its work. The
+exit status is then 1 if one does not compile.
 """
 
+import argparse
 import os
 import signal
 import subprocess
@@ -14,6 +18,7 @@ from pathlib import Path
 
 from experiments.benchmark.__main__ import main as benchmark
 from experiments.benchmark.processes import ROOT
+from experiments.gpu import dry
 from experiments.harness import argument_parser, machine
 
 TESTS = ("tests/resident", "tests/engine/test_on_chip.py::test_the_kernel_equals_the_steps")
@@ -22,9 +27,22 @@ TEST_SECONDS, MEASUREMENT_SECONDS = 150, 75
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    arguments = argument_parser(__doc__).parse_args(argv)
+    parser = argument_parser(__doc__)
+    parser.add_argument("--dry", action="store_true", help="compile and count, without a card")
+    parser.add_argument("--only", nargs="+", metavar="TEXT", help="dry cases with this in the name")
+    arguments = parser.parse_args(argv)
+    if arguments.dry:
+        dry.run(arguments)
+    elif arguments.only:
+        parser.error("--only needs --dry")
+    else:
+        _on_the_card(arguments)
+
+
+def _on_the_card(arguments: argparse.Namespace) -> None:
     if not machine.capabilities():
-        raise SystemExit(f"JAX finds no NVIDIA GPU, only {machine.device()['kind']}")
+        kind = machine.device()["kind"]
+        raise SystemExit(f"JAX finds no NVIDIA GPU, only {kind}; --dry needs none")
     report = arguments.out / "gpu-tests.txt"
     report.parent.mkdir(parents=True, exist_ok=True)
     outcome = _test(report)

@@ -2,16 +2,90 @@
 
 import importlib
 import json
-import os
 
 import numpy as np
 import pytest
 
 import jaxgames as jg
+import solvers
 from experiments.benchmark.peers import install
 from experiments.benchmark.session import Session
 from experiments.gpu import __main__ as command
+from experiments.gpu import dry
+from experiments.gpu.cases import CASES, GAMES
+from experiments.gpu.hlo import Program
 from experiments.harness import machine
+from solvers.engine import paths
+from solvers.registry import FAMILIES, family
+
+STEP = 'metadata={op_name="jit(f)/while/body/vmap(step)/add"}'
+# Shortened from what XLA prints: a loop over steps, each of which has a loop of three turns.
+HLO = f"""
+%update (a: f32[100,4], b: bf16[1000], i: s32[]) -> f32[100,4] {{
+  %a = f32[100,4]{{1,0}} parameter(0)
+  %b = bf16[1000]{{0}} parameter(1)
+  %i = s32[] parameter(2)
+  %part = bf16[4]{{0}} slice(%b), slice={{[0:4]}}
+  %row = f32[1,4]{{1,0}} convert(%part)
+  ROOT %new = f32[100,4]{{1,0}} dynamic-update-slice(%a, %row, %i, %i)
+}}
+%inner (p: (f32[100,4], bf16[1000], s32[])) -> f32[100,4] {{
+  %p = (f32[100,4]{{1,0}}, bf16[1000]{{0}}, /*index=2*/s32[]) parameter(0)
+  %start = ((f32[100,4]), f32[100,4], u32[]) fusion-start(%p), kind=kLoop, calls=%update, {STEP}
+  ROOT %done = f32[100,4]{{1,0}} fusion-done(%start), {STEP}
+}}
+%idle (p: pred[]) -> pred[] {{
+  ROOT %p = pred[] parameter(0)
+}}
+%flip (p: pred[]) -> pred[] {{
+  %p = pred[] parameter(0)
+  ROOT %other = pred[] not(%p)
+}}
+%steps (p: f32[8]) -> f32[8] {{
+  %p = f32[8]{{0}} parameter(0)
+  %sum = f32[8]{{0}} add(%p, %p), control-predecessors={{%p}}, {STEP}
+  ROOT %loop = f32[8] while(%sum), condition=%idle, body=%inner, {STEP}, \
+backend_config={{"known_trip_count":{{"n":"3"}}}}
+}}
+ENTRY %main (p: f32[8]) -> f32[8] {{
+  %p = f32[8]{{0}} parameter(0)
+  %either = pred[] conditional(%p), branch_computations={{%idle, %flip}}
+  ROOT %loop = f32[8] while(%p), condition=%idle, body=%steps, \
+backend_config={{"known_trip_count":{{"n":"20"}}}}
+}}
+"""
+
+
+def test_launches_and_bytes_are_counted_through_loops_branches_and_slices():
+    # The update reads four halves and an index, and writes one row.
+    launches, moved = 1 + 3, 3 * 32 + 3 * (8 + 4 + 16)
+    assert Program(HLO).iteration("step") == (launches, moved)
+    assert Program(HLO).cost("ENTRY") == (20 * launches + 1, 20 * moved + 2)
+
+
+def test_the_dry_cases_have_every_family_learner_and_concept():
+    assert len({case.name for case in CASES}) == len(CASES)
+    assert {case.game for case in CASES} == set(GAMES)
+    quick = {getattr(solvers, case.method) for case in CASES if case.quick}
+    assert all(quick & set(family(name).values()) for name in FAMILIES)
+    wanted = {*solvers.general_sum.__all__, *solvers.learning.__all__} - {"learned_best_response"}
+    assert wanted <= {case.method for case in CASES}
+
+
+def test_the_dry_run_says_what_to_install_and_what_it_does_not_know(tmp_path, monkeypatch):
+    monkeypatch.setattr(dry.driver, "missing", lambda: "no NVRTC")
+    with pytest.raises(SystemExit, match=r'^.*pip install "\.\[cuda\]"$'):
+        command.main(["--dry", "--out", str(tmp_path)])
+    with pytest.raises(SystemExit, match="no case has 'chess'"):
+        command.main(["--dry", "--only", "Leduc", "chess", "--out", str(tmp_path)])
+
+
+def test_a_contender_is_offered_no_kernel_but_its_own():
+    ours, offered = importlib.import_module("experiments.benchmark.ours"), []
+    for path in ("on_chip", "resident", "XLA"):
+        with ours.OnPath("kuhn_poker", None, "CFR", path).without_others:
+            offered.append([backend.name for backend in paths.BACKENDS][:-2])
+    assert offered == [["on_chip"], ["resident"], []]
 
 
 def test_without_a_card_it_says_so_at_once(tmp_path, monkeypatch):
@@ -24,14 +98,11 @@ def test_without_a_card_it_says_so_at_once(tmp_path, monkeypatch):
 def test_a_time_counts_only_with_the_right_nash_conv(tmp_path, monkeypatch, capsys):
     def made_up(session, who, name, function, contender, arguments, *_):
         path = arguments[-1] if contender == "ours:OnPath" else arguments[-1][0]
-        setting = {"resident": "1", "on_chip": "", "XLA": "0"}.get(path)
-        assert os.environ.get("JAXGAMES_ON_CHIP") == setting
         each = {"resident": 6e-6, "shared": 5e-6, "registers": 1e-6}.get(path, 1e-4)
         gap = 0.7 if path == "registers" else 0.5
         return {"iteration": [each], "call": 0.0, "compile": 3.0, "nash_conv": gap}
 
     (tmp_path / "gpu_limit.py").touch()
-    monkeypatch.delenv("JAXGAMES_ON_CHIP", raising=False)
     monkeypatch.setattr(install, "YARDSTICK", tmp_path)
     monkeypatch.setattr(Session, "measure", made_up)
     monkeypatch.setattr("jax.default_backend", lambda: "gpu")

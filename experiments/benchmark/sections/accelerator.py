@@ -1,9 +1,7 @@
 """The goals for an H100 or H200: both kernels and XLA, beside the CUDA yardstick."""
 
-import os
 import time
 from typing import Any, NamedTuple
-from unittest import mock
 
 from experiments.benchmark import cases
 from experiments.benchmark.figures import agrees, draw_bars, duration, median, ratio
@@ -14,8 +12,7 @@ from experiments.harness import Table, machine
 # No measurement starts later than this, so that a short turn on a GPU ends with a report.
 SECONDS = 350
 MAX_OVER_YARDSTICK, MAX_OVER_CFR, MAX_COMPILE_SECONDS = 1.5, 2.5, 5
-# Each path, and the value of JAXGAMES_ON_CHIP that leads to it.
-SETTINGS = {"resident": "1", "on_chip": "", "XLA": "0"}
+PATHS = ("resident", "on_chip", "XLA")
 OTHER_SOLVERS = ("XFP", "MMD", "default")
 IN_A_BLOCK = (("registers", 0, 1), ("shared", 256, 1), ("shared", 512, 1))
 
@@ -74,7 +71,7 @@ def run(session: Session, axes: Any) -> list[Table]:
     def compiling(work: Work, name: str) -> str | None:
         return duration(found[work].get(name, {}).get("compile"))
 
-    kind, paths = machine.device()["kind"], (*SETTINGS, "yardstick")
+    kind, paths = machine.device()["kind"], (*PATHS, "yardstick")
     speeds = [[w.label, *(entry(w, name) for name in paths), duration(w.goal)] for w in works]
     others = [[w.label, *(entry(w, name) for name in OTHER_SOLVERS)] for w in works]
     waits = [[w.label, *(compiling(w, name) for name in (*paths, *OTHER_SOLVERS))] for w in works]
@@ -120,13 +117,12 @@ def _measured(session: Session, work: Work, deadline: float) -> dict[str, Cell]:
     if not session.on_cpu and work.case == cases.KUHN and "9.0" in machine.capabilities():
         paths.append("on_chip")
     for path in paths:
-        # A new process reads the setting, and has compiled nothing.
+        # A new process has compiled nothing.
         session.close()
-        with mock.patch.dict(os.environ, JAXGAMES_ON_CHIP=SETTINGS[path]):
-            cell = measure(path, "ours:OnPath", "CFR", path)
-            cells[path] = cell if path == "XLA" else checked(path, cell)
-            if path == "resident" and "stopped" not in cells[path]:
-                cells |= {name: measure(name, "ours:OnPath", name, path) for name in OTHER_SOLVERS}
+        cell = measure(path, "ours:OnPath", "CFR", path)
+        cells[path] = cell if path == "XLA" else checked(path, cell)
+        if path == "resident" and "stopped" not in cells[path]:
+            cells |= {name: measure(name, "ours:OnPath", name, path) for name in OTHER_SOLVERS}
     if not session.on_cpu and (install.YARDSTICK / "gpu_limit.py").exists():
         designs = {f"the yardstick {design}": design for design in work.designs}
         trials = [

@@ -1,0 +1,189 @@
+"""Compiles the programs that an H100 would run, on a machine without one, and counts their work."""
+
+import argparse
+import functools
+import importlib.util
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+from unittest import mock
+
+import jax
+from jax.experimental import topologies
+from matplotlib.ticker import EngFormatter
+
+import solvers
+from experiments.benchmark.figures import draw_bars
+from experiments.gpu.cases import CASES, GAMES, Case
+from experiments.gpu.hlo import Program
+from experiments.harness import Experiment, Table, figure
+from jaxgames.extend import join_games, tuned_for
+from solvers.driver import checked_budget, flat_batch
+from solvers.engine import paths, xla
+from solvers.engine.batch import Batch
+from solvers.engine.budget import Budget
+from solvers.engine.dispatch import solve_batch
+from solvers.engine.forest import run_forest
+from solvers.engine.resident import backend as resident
+from solvers.engine.resident import driver
+from solvers.engine.resident.counts import counts
+from solvers.learning.learner import Learner
+
+Counts = dict[str, Any]
+
+H100 = {
+    "threads_per_warp": 32,
+    "threads_per_block_limit": 1024,
+    "threads_per_core_limit": 2048,
+    "core_count": 132,
+    "fpus_per_core": 128,
+    "clock_rate_ghz": 1.98,
+    "shared_memory_per_block": 48 * 1024,
+    "shared_memory_per_block_optin": 227 * 1024,
+    "shared_memory_per_core": 228 * 1024,
+    "registers_per_block_limit": 2**16,
+    "registers_per_core_limit": 2**16,
+    "block_dim_limit_x": 2**31 - 1,
+    "block_dim_limit_y": 2**16 - 1,
+    "block_dim_limit_z": 2**16 - 1,
+    "l2_cache_size": 50 * 2**20,
+    "memory_bandwidth": 3_352_000_000_000,
+    "device_memory_size": 79 * 2**30,
+}
+XLA_BACKENDS = (xla.LANES, xla.PLAIN)
+# Marks a solver's step, so that its loop can be found in the compiled program.
+SCOPE = "solver_step"
+
+
+@functools.cache
+def device() -> Any:
+    """An H100 that can be compiled for, and runs nothing."""
+    facts = " ".join(f"{name}: {value}" for name, value in H100.items())
+    target = (
+        f"gpu_device_info {{ {facts} cuda_compute_capability {{ major: 9 }} }} "
+        "platform_name: 'CUDA' dnn_version_info { major: 9 } runtime_version { major: 13 } "
+        "device_description_str: 'NVIDIA H100 80GB HBM3'"
+    )
+    found = topologies.get_topology_desc("h100", "cuda", target_config=target, topology="1x1x1")
+    return found.devices[0]
+
+
+def run(arguments: argparse.Namespace) -> None:
+    cases = chosen(arguments.only or [""], arguments.quick)
+    if not importlib.util.find_spec("jax_cuda13_plugin") or driver.missing():
+        raise SystemExit('The dry run needs no GPU, but the compilers: pip install ".[cuda]"')
+    jax.config.update("jax_platforms", "cpu")
+    # A cache would hide the time to compile.
+    jax.config.update("jax_enable_compilation_cache", False)
+    experiment, found = Experiment("gpu_dry_run", arguments, ("quick", "only")), {}
+    for case in cases:
+        try:
+            found[case.name] = experiment.cell(case.name, functools.partial(measure, case))
+        except Exception:
+            traceback.print_exc()
+        jax.clear_caches()
+    drawing, (axes,) = figure(1, 1)
+    drawing.set_size_inches(8, 1 + len(found) / 4)
+    launches = {name: own["XLA"]["launches"] for name, own in found.items() if "XLA" in own}
+    draw_bars(axes, "One iteration on XLA's path", "launches", launches)
+    experiment.report(tables(found), drawing)
+    if failed := [case.name for case in cases if case.name not in found]:
+        raise SystemExit(f"These do not compile: {'; '.join(failed)}")
+
+
+def chosen(parts: Sequence[str], quick: bool) -> list[Case]:
+    """The cases with any of these parts in their names."""
+    cases = [case for case in CASES if case.quick or not quick]
+    for part in parts:
+        if not any(part in case.name for case in cases):
+            raise SystemExit(f"no {'quick ' * quick}case has {part!r} in its name")
+    return [case for case in cases if any(part in case.name for part in parts)]
+
+
+def measure(case: Case) -> dict[str, Counts]:
+    """The counts of a function's "call"; or of a solve by "XLA", and by its "kernel" if any."""
+    method = functools.partial(getattr(solvers, case.method), **case.options)
+    with tuned_for(device()):
+        game = GAMES[case.game]()
+        if not isinstance(method.func, type):
+            program, facts = compiled(method, game)
+            return {"call": facts | program.cost("ENTRY")._asdict()}
+        return solve_counts(game, method(), fallback=not case.quick)
+
+
+def solve_counts(game: Any, solver: solvers.Solver, fallback: bool) -> dict[str, Counts]:
+    """With ``fallback``, XLA's path is counted even if the solve takes a kernel."""
+    # As in ``solve``, the budget is an argument, so that XLA cannot count on its length.
+    budget = checked_budget(game[0] if isinstance(game, list) else game, solver, None, None, None)
+    if isinstance(game, list):
+        # Under ``jit``, ``solve_many`` would not join the games.
+        forest, first = join_games(game)
+        problem = flat_batch(forest, solver, None, None, None)[0].problems
+        return {"XLA": _on_xla(solver, run_forest, problem, first[:, :-1], budget)}
+    key = jax.random.key(0) if isinstance(solver, Learner) else None
+    batch, _ = flat_batch(game, solver, None, key, None)
+    found = _on_kernel(batch, budget)
+    if fallback or not found:
+        found["XLA"] = _on_xla(solver, solve_batch, batch, budget)
+    return found
+
+
+def _on_kernel(batch: Batch, budget: Budget) -> dict[str, Counts]:
+    began, route = time.process_time(), paths.choose(batch)
+    if route.backend in XLA_BACKENDS:
+        return {}
+    facts = compiled(solve_batch, batch, budget)[1] | {"path": route.path}
+    if route.path == "resident":
+        kernel = counts(resident.kernel_for(batch, driver.card_of(device())))
+        facts |= kernel._asdict() | {"team": str(kernel.team)}
+    return {"kernel": facts | {"seconds": time.process_time() - began}}
+
+
+def _on_xla(solver: solvers.Solver, function: Callable, *arguments: Any) -> Counts:
+    with (
+        mock.patch.object(paths, "BACKENDS", XLA_BACKENDS),
+        mock.patch.object(type(solver), "step", jax.named_call(type(solver).step, name=SCOPE)),
+    ):
+        program, facts = compiled(function, *arguments)
+    return facts | program.iteration(SCOPE)._asdict()
+
+
+def compiled(function: Callable, *arguments: Any) -> tuple[Program, Counts]:
+    """The program for the H100, with its memory there and the CPU time that it took to compile."""
+    place = jax.sharding.SingleDeviceSharding(device())
+    shapes = jax.tree.map(lambda x: x.update(sharding=place), jax.eval_shape(lambda: arguments))
+    began = time.process_time()
+    # A new function, since JAX would reuse its trace of the same one on another path.
+    lowered: Any = jax.jit(functools.partial(function)).lower(*shapes)
+    # The resident kernel is launched by a callback, for which a client without a card has no use.
+    lowered._lowering.compile_args["host_callbacks"] = []
+    executable = lowered.compile()
+    seconds, sizes = time.process_time() - began, executable.memory_analysis()
+    memory = sizes.argument_size_in_bytes + sizes.output_size_in_bytes + sizes.temp_size_in_bytes
+    facts = {"memory": memory - sizes.alias_size_in_bytes, "seconds": seconds}
+    return Program(executable.as_text()), facts
+
+
+def tables(found: dict[str, dict[str, Counts]]) -> list[Table]:
+    def table(title: str, kind: str, columns: dict[str, str]) -> Table:
+        columns = columns | {"device memory": "memory", "CPU seconds to compile": "seconds"}
+        rows = [
+            [name, *(_shown(key, own[kind].get(key)) for key in columns.values())]
+            for name, own in found.items()
+            if kind in own
+        ]
+        return Table(title, ("work", *columns), rows)
+
+    work = {"launches": "launches", "bytes moved": "bytes_moved"}
+    kernel = {name: name for name in ("path", "team", "registers", "barriers")}
+    kernel["bytes spilled"] = "spilled_bytes"
+    return [
+        table("The solves that take a kernel", "kernel", kernel),
+        table("One iteration on XLA's path", "XLA", work),
+        table("One call, with one turn of each loop whose length is open", "call", work),
+    ]
+
+
+def _shown(key: str, value: Any) -> Any:
+    return EngFormatter("B", places=1)(value) if key in ("memory", "bytes_moved") else value
