@@ -101,7 +101,7 @@ def _lines(game: Game, suffix: str, outcomes: bool) -> Iterable[str]:
         return format_efg(_as_tree(game), heading)
     if suffix == ".nfg":
         return (format_nfg_outcomes if outcomes else format_nfg_payoffs)(_as_table(game), heading)
-    return format_csv(_as_table(game, fractions=False))
+    return format_csv(_as_table(game))
 
 
 def _as_tree(game: Game) -> Description:

@@ -21,7 +21,9 @@ def table_of_array(array: np.ndarray) -> PayoffTable:
     if not np.isfinite(array).all():
         place = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
         raise GameError(f"the payoff at {place} is {array[place]}")
-    payoffs = array.astype(np.float64)
+    # The exact methods read a float32 by its own digits, and must see a large integer whole.
+    is_large = array.dtype.kind in "iu" and abs(array.astype(float)).max() >= 2**53
+    payoffs = array if array.dtype == np.float32 else array.astype(object if is_large else float)
     return PayoffTable.unlabelled(np.stack([payoffs, -payoffs]) if array.ndim == 2 else payoffs)
 
 

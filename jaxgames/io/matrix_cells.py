@@ -6,10 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Int, Shaped
 
 from jaxgames.errors import GameError
+from jaxgames.io.gambit_syntax import Number, exact_number
 from jaxgames.io.numbers import NUMBER, parse_number, quoted
+
+Pair = tuple[Number, Number]
 
 # What people and programs write where there is no number.
 GAPS = frozenset(("", "-", "--", "–", "—", "x", "X", "NA", "N/A", "n/a", "nan", "NaN"))
@@ -48,12 +51,12 @@ def option(name: str, value: object) -> str:
     return f"{name}={value!r} (--{name} {value})"
 
 
-def parse_cells(grid: Grid, delimiter: str, convention: str | None) -> Float[np.ndarray, "2 R C"]:
+def parse_cells(grid: Grid, delimiter: str, convention: str | None) -> Shaped[np.ndarray, "2 R C"]:
     """Both players' payoffs, with NaN at each gap. Single numbers make a zero-sum game."""
     distinct = [cell for cell in dict.fromkeys(grid.cells.flat) if cell not in GAPS]
     if convention is None and delimiter != ";" and not re.search("[,;]", "".join(distinct)):
         convention = "point"
-    readings: dict[str, list[tuple[float, float]]] = {}
+    readings: dict[str, list[Pair]] = {}
     faults = {}
     for name in [convention] if convention else CONVENTIONS:
         readings[name] = found = []
@@ -96,25 +99,30 @@ def _plain(cell: str) -> str:
     return _GROUPING_SIGN.sub("", cell).replace("−", "-")
 
 
-def _read_with_point(cell: str) -> tuple[float, float]:
-    value = parse_number(cell.replace(",", "") if _is_grouped(cell) else cell)
+def _number(text: str) -> Number:
+    """Integers and fractions are exact. A long decimal is only how a program printed a float."""
+    return parse_number(text) if "." in text else exact_number(text)
+
+
+def _read_with_point(cell: str) -> Pair:
+    value = _number(cell.replace(",", "") if _is_grouped(cell) else cell)
     return value, -value
 
 
-def _read_with_comma(cell: str) -> tuple[float, float]:
+def _read_with_comma(cell: str) -> Pair:
     try:
         return _read_with_point(cell.translate(_SWAPPED_MARKS))
     except GameError:
         raise GameError(f"expected a number with a decimal comma, not {quoted(cell)}") from None
 
 
-def _read_pair(cell: str) -> tuple[float, float]:
+def _read_pair(cell: str) -> Pair:
     if not (pair := _is_pair(cell) or _is_semicolon_pair(cell)):
         raise GameError(f"expected a pair of payoffs such as (3, -3), not {quoted(cell)}")
-    return parse_number(pair[1].replace(",", ".")), parse_number(pair[2].replace(",", "."))
+    return _number(pair[1].replace(",", ".")), _number(pair[2].replace(",", "."))
 
 
-CONVENTIONS: dict[str, Callable[[str], tuple[float, float]]] = {
+CONVENTIONS: dict[str, Callable[[str], Pair]] = {
     "point": _read_with_point,
     "comma": _read_with_comma,
     "pairs": _read_pair,

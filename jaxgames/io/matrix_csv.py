@@ -53,8 +53,8 @@ def parse_csv(
         raise GameError("there are no payoffs beside the labels")
     payoffs = parse_cells(body, delimiter, cells)
     actions = (
-        _read_labels(grid, 0, top, payoffs) if left else None,
-        _read_labels(grid, 1, left, payoffs) if top else None,
+        _read_labels(grid, 0, top, payoffs[0].astype(float)) if left else None,
+        _read_labels(grid, 1, left, payoffs[0].astype(float).T) if top else None,
     )
     return _with_diagonal(PayoffTable(payoffs, actions), body, diagonal)
 
@@ -128,6 +128,7 @@ def _possible_labels(cells: Cells, quotes_only_some: bool) -> list[str]:
         return ["both"]
     if _is_payoff(corner):
         return ["none"]  # Reading the cells then finds the word among the numbers.
+    # Words run along one edge. The other holds payoffs, or labels that are numbers.
     one, other = ("top", side) if top_words * len(side) > side_words * len(top) else ("left", top)
     is_clean = (top_words, side_words) in ((len(top), 0), (0, len(side)))
     are_distinct_counts = all(map(str.isdecimal, other)) and len(set(other)) == len(other)
@@ -159,22 +160,19 @@ def _quotes_only_some(text: str) -> bool:
     return bool(re.search(r'(?:\A|[\r\n])"[0-9]+"', text)) and not text.rstrip().endswith('"')
 
 
-def _read_labels(
-    grid: Grid, player: int, start: int, payoffs: Float[np.ndarray, "2 R C"]
-) -> Labels:
+def _read_labels(grid: Grid, player: int, start: int, lines: Float[np.ndarray, "N M"]) -> Labels:
+    """The labels of a player's rows or columns, whose payoffs are the ``lines``."""
     cells = list(grid.cells[0, start:] if player else grid.cells[start:, 0])
     uses = collections.Counter(map(unprotect, cells))
     # Saved games have a blank corner, and may have an action "mean" with no apostrophe.
-    may_be_saved = not grid.cells[0, 0] and not np.isnan(payoffs).any()
+    may_be_saved = not grid.cells[0, 0] and not np.isnan(lines).any()
     for k, cell in enumerate(cells):
         place = (0, start + k) if player else (start + k, 0)
         if not cell:
             raise grid.error(place, "a label is missing")
         if uses[unprotect(cell)] > 1:
             raise grid.error(place, f"the label {quoted(cell)} occurs more than once")
-        if _is_margin(cell) and (
-            _is_total(cell) or not may_be_saved or _sums_up(payoffs[0].swapaxes(0, player), k)
-        ):
+        if _is_margin(cell) and (_is_total(cell) or not may_be_saved or _sums_up(lines, k)):
             raise grid.error(
                 place,
                 f"{quoted(cell)} looks like a margin: delete that {'column' if player else 'row'}, "
@@ -197,12 +195,12 @@ def _sums_up(lines: Float[np.ndarray, "N M"], k: int) -> bool:
 
 def _with_diagonal(table: PayoffTable, body: Grid, score: float | None) -> PayoffTable:
     """Fills in what a cross-table's agents score against themselves. No other gap is allowed."""
-    matrix, order = table.payoffs[0], table.own_columns() or []
+    (matrix, other), order = table.payoffs.astype(float), table.own_columns() or []
     gaps, diagonal = np.isnan(matrix), (range(len(order)), order)
     # It takes three agents for the scores to show a cross-table; with two, the names must.
     is_evident = len(order) > 2 or (len(order) == 2 and len({*map(frozenset, table.labels)}) == 1)
     if fills := score is not None or (is_evident and gaps[diagonal].all()):
-        if not (order and np.array_equal(matrix, -table.payoffs[1], equal_nan=True)):
+        if not (order and np.array_equal(matrix, -other, equal_nan=True)):
             raise GameError("only a square table of single numbers has a diagonal to fill in")
         gaps[diagonal] = False
     if gaps.any():
@@ -221,7 +219,8 @@ def _with_diagonal(table: PayoffTable, body: Grid, score: float | None) -> Payof
 
 def format_csv(table: PayoffTable) -> Iterator[str]:
     """The lines of a .csv file: the row player's payoffs if zero-sum, else pairs."""
-    cells, other = format_numbers(table.payoffs)
+    are_fractions = table.payoffs.dtype == object
+    cells, other = (np.frompyfunc(str, 1, 1) if are_fractions else format_numbers)(table.payoffs)
     if not table.is_zero_sum_matrix:
         cells = "(" + cells + ", " + other + ")"
     if not table.is_labelled:

@@ -237,6 +237,14 @@ def test_matrices_come_back(tmp_path, suffix, shape):
         assert identity(jg.load(tmp_path / f"m{suffix}")) == identity(game)
 
 
+def test_large_integers_keep_their_last_digit(tmp_path):
+    matrix = [[2**60 + 1, 2**60]]
+    np.save(tmp_path / "m.npy", np.array(matrix, np.uint64))
+    jg.save_game(jg.load(tmp_path / "m.npy"), tmp_path / "m.csv")
+    payoffs = jg.load(tmp_path / "m.csv").given_numbers()["payoffs"]
+    assert payoffs.tolist() == [matrix, [[-(2**60) - 1, -(2**60)]]]
+
+
 def test_labels_come_back_and_stay_text_in_a_spreadsheet(tmp_path, awkward_labels):
     path, size = tmp_path / "m.csv", len(awkward_labels)
     for labels in (awkward_labels, *((label,) for label in awkward_labels)):
