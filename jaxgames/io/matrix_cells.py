@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -59,9 +59,8 @@ def parse_cells(grid: Grid, delimiter: str, convention: str | None) -> Shaped[np
     readings: dict[str, list[Pair]] = {}
     faults = {}
     for name in [convention] if convention else CONVENTIONS:
-        readings[name] = found = []
-        try:
-            found.extend(map(CONVENTIONS[name], map(_plain, distinct)))
+        try:  # After an error, the list shows how far this convention fits.
+            readings.setdefault(name, []).extend(map(CONVENTIONS[name], map(_plain, distinct)))
         except GameError as error:
             faults[name] = error
 
@@ -83,7 +82,7 @@ def parse_cells(grid: Grid, delimiter: str, convention: str | None) -> Shaped[np
     return payoffs.T.reshape(2, *grid.cells.shape)
 
 
-def rises(cells: Sequence[str]) -> bool:
+def rises(cells: Iterable[str]) -> bool:
     """Whether these are numbers in rising order, with either decimal mark."""
     try:
         numbers = [parse_number(_plain(cell).replace(",", ".")) for cell in cells]
@@ -96,6 +95,8 @@ def _plain(cell: str) -> str:
     """Spells a percentage, a typographic minus and spaced thousands the plain way."""
     if cell.endswith("%"):
         cell = cell[:-1].rstrip() + "e-2"
+    if cell.isascii() and "'" not in cell:
+        return cell
     return _GROUPING_SIGN.sub("", cell).replace("−", "-")
 
 
@@ -105,7 +106,7 @@ def _number(text: str) -> Number:
 
 
 def _read_with_point(cell: str) -> Pair:
-    value = _number(cell.replace(",", "") if _is_grouped(cell) else cell)
+    value = _number(cell.replace(",", "") if "," in cell and _is_grouped(cell) else cell)
     return value, -value
 
 

@@ -3,8 +3,9 @@
 import collections
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Shaped
@@ -135,7 +136,7 @@ def _possible_labels(cells: Cells, quotes_only_some: bool) -> list[str]:
     return [one] if is_clean and not (are_distinct_counts or rises(other)) else [one, "both"]
 
 
-def _counts_up(cells: Sequence[str] | np.ndarray, starts: Sequence[int] = (0, 1)) -> bool:
+def _counts_up(cells: Iterable[str], starts: Sequence[int] = (0, 1)) -> bool:
     return any(all(cell == str(k) for k, cell in enumerate(cells, start)) for start in starts)
 
 
@@ -219,8 +220,8 @@ def _with_diagonal(table: PayoffTable, body: Grid, score: float | None) -> Payof
 
 def format_csv(table: PayoffTable) -> Iterator[str]:
     """The lines of a .csv file: the row player's payoffs if zero-sum, else pairs."""
-    are_fractions = table.payoffs.dtype == object
-    cells, other = (np.frompyfunc(str, 1, 1) if are_fractions else format_numbers)(table.payoffs)
+    spell: Any = np.frompyfunc(str, 1, 1) if table.payoffs.dtype == object else format_numbers
+    cells, other = spell(table.payoffs)
     if not table.is_zero_sum_matrix:
         cells = "(" + cells + ", " + other + ")"
     if not table.is_labelled:
