@@ -91,6 +91,21 @@ def swept_shapes(owner: Hyperparameters) -> list[tuple[int, ...]]:
     return shapes
 
 
+def schedules_of(owner: Hyperparameters) -> dict[str, Callable[..., Any]]:
+    """By name, the plain functions that stand where a built-in solver takes a number."""
+    found, ours = {}, next(filter(_is_ours, type(owner).__mro__))
+    for field in dataclasses.fields(owner):  # type: ignore[arg-type]
+        if isinstance(value := getattr(owner, field.name), Hyperparameters):
+            found |= {f"{field.name}.{name}": own for name, own in schedules_of(value).items()}
+        elif callable(value) and field.name in _declared_numbers(ours):
+            found[field.name] = value
+    return found
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("solvers.")
+
+
 @functools.cache
 def _number_fields(cls: type) -> set[str]:
     defaults = {x.name for x in dataclasses.fields(cls) if isinstance(x.default, int | float)}
@@ -110,7 +125,7 @@ def _declared_numbers(cls: type) -> set[str]:
             options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
             kinds = {get_origin(x) or x for x in options} - {None, NoneType}
             # A user's ``ArrayLike`` may mean a vector, unless it stands beside a schedule.
-            is_scalar = base.__module__.startswith("solvers.") or Callable in kinds
+            is_scalar = _is_ours(base) or Callable in kinds
             if kinds & {int, float} and (is_scalar or kinds <= {int, float}):
                 names.add(name)
     return names

@@ -2,7 +2,8 @@
 
 ``run.json`` says whose folder it is. Beside it is one orbax folder, named for its iteration, which
 appears by an atomic rename before the one that it replaces is removed. So whenever the process is
-killed, the folder with the highest number is complete.
+killed, the checkpoint with the highest number is complete. Whatever else lies in the folder is
+somebody else's, whatever its name.
 
 Several hosts share the folder. All of them read it, and the first alone writes.
 """
@@ -10,7 +11,6 @@ Several hosts share the folder. All of them read it, and the first alone writes.
 import contextlib
 import json
 import os
-import re
 import shutil
 import sys
 import time
@@ -26,24 +26,28 @@ from jaxgames import GameError
 from jaxgames.extend import PathLike, atomic_write, check_writable, naming
 from solvers.running.hosts import greatest, jointly
 from solvers.running.identity import Identity
-from solvers.running.storage import read_arrays, write_arrays
+from solvers.running.storage import is_checkpoint, read_arrays, write_arrays
 
 FORMAT, VERSION = "jaxgames checkpoint", 1
 HEADER = "run.json"
+# Holds a checkpoint while it is written, and while it is removed.
+SCRATCH = ".jaxgames-scratch"
 SAVE_EVERY_SECONDS = 10.0
 # A slow save waits this many times its own duration for the next.
 WORK_TO_SAVE = 10
-
-_SAVED = re.compile(r"[0-9]+")
-_SAVED_OR_DRAFT = re.compile(r"[0-9]+(\.draft.*)?")
 
 
 class Checkpoints:
     """Saves and restores named arrays. ``open_checkpoints`` makes one."""
 
     def __init__(self, folder: Path, header: Mapping[str, Any]) -> None:
-        self.folder, self.header, self.latest = folder, header, latest_iteration(folder)
+        self.folder, self.header, self._saved = folder, header, _newest(folder.resolve())
+        self._files = _own_files(self._saved)
         self._due = time.monotonic() + SAVE_EVERY_SECONDS
+        self.latest = int(self._saved.name) if self._saved else None
+
+    def found_header(self) -> dict[str, Any]:
+        return json.loads((self.folder / HEADER).read_bytes())
 
     def is_due(self) -> bool:
         return bool(greatest(time.monotonic() >= self._due))
@@ -51,34 +55,61 @@ class Checkpoints:
     def restore(self) -> dict[str, np.ndarray]:
         what = f"{self.folder}: the checkpoint of iteration {self.latest} is damaged"
         with jointly(what), naming(what):
-            return read_arrays(self.folder.resolve() / str(self.latest))
+            assert self._saved is not None
+            return read_arrays(self._saved)
 
     def save(self, iteration: int, arrays: Mapping[str, np.ndarray]) -> None:
-        began, draft = time.monotonic(), self.folder.resolve() / f"{iteration}.draft"
-        what = f"{self.folder}: cannot save iteration {iteration}"
+        began, what = time.monotonic(), f"{self.folder}: cannot save iteration {iteration}"
         with jointly(what), naming(what):
             if jax.process_index() == 0:
-                with atomic_write(self.folder / HEADER) as file:
-                    file.write(json.dumps(self.header, indent=2).encode() + b"\n")
-                self._remove_stale()
-                write_arrays(draft, arrays)
-                draft.rename(draft.with_suffix(""))
-                self._remove_stale()
+                self._replace(str(iteration), arrays)
         self.latest, ended = iteration, time.monotonic()
         self._due = ended + max(SAVE_EVERY_SECONDS, WORK_TO_SAVE * (ended - began))
 
-    def _remove_stale(self) -> None:
-        """Removes earlier checkpoints, and the drafts of a process that was killed."""
-        kept = str(latest_iteration(self.folder))
-        for entry in self.folder.iterdir():
-            if entry.name != kept and entry.is_dir() and _SAVED_OR_DRAFT.fullmatch(entry.name):
-                shutil.rmtree(entry)
+    def _replace(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        folder, old = self.folder.resolve(), self._saved
+        if old is None:
+            self._write_header()
+        with _emptied(folder / SCRATCH) as scratch:
+            write_arrays(scratch / "new", arrays)
+            while os.path.lexists(folder / name):
+                name = f"0{name}"
+            self._saved = (scratch / "new").rename(folder / name)
+            # One to which somebody has added a file stays.
+            if old is not None and old.exists() and set(old.rglob("*")) == self._files:
+                old.rename(scratch / "old")
+        self._files = _own_files(self._saved)
+        # An older release's header must outlast its checkpoint, since it tells how to read that.
+        self._write_header()
+
+    def _write_header(self) -> None:
+        with atomic_write(self.folder / HEADER) as file:
+            file.write(json.dumps(self.header, indent=2).encode() + b"\n")
 
 
 def latest_iteration(path: PathLike) -> int | None:
     """The iteration of the checkpoint in a folder, if there is one."""
-    saved = (entry for entry in Path(path).glob("*") if _SAVED.fullmatch(entry.name))
-    return max((int(entry.name) for entry in saved if entry.is_dir()), default=None)
+    return int(saved.name) if (saved := _newest(Path(path))) else None
+
+
+def _newest(folder: Path) -> Path | None:
+    numbered = (entry for entry in folder.glob("[0-9]*") if entry.name.isdecimal())
+    return max(filter(is_checkpoint, numbered), key=lambda x: (int(x.name), x.name), default=None)
+
+
+def _own_files(saved: Path | None) -> set[Path]:
+    """Those that its checksum covers."""
+    return set(saved.rglob("[!.]*") if saved else ())
+
+
+@contextlib.contextmanager
+def _emptied(scratch: Path) -> Iterator[Path]:
+    shutil.rmtree(scratch, ignore_errors=True)  # A process that was killed has left it.
+    scratch.mkdir(exist_ok=True)
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextlib.contextmanager

@@ -20,6 +20,7 @@ from solvers.engine.loop import Problem
 from solvers.host_arrays import plain_array
 from solvers.protocol import Solver
 from solvers.result import Result, Status
+from solvers.running.identity import check_measurements, check_schedules, schedule_samples
 from solvers.running.portable import state_from_arrays, state_to_arrays
 from solvers.running.stopwatch import Stopwatch
 
@@ -42,6 +43,9 @@ class Snapshot(NamedTuple):
         seconds: How long they took.
         stopped: Which games of the batch have ended early.
         records: The trace so far.
+        origin: The iterations of the starting state.
+        lag: How far each game that is to go on is behind ``done``, since it had stopped at the
+            target of an earlier run.
     """
 
     result: Result
@@ -49,6 +53,13 @@ class Snapshot(NamedTuple):
     seconds: float
     stopped: Bool[np.ndarray, "*batch"]
     records: tuple[Record, ...]
+    origin: Int[np.ndarray, "*batch"]
+    lag: Int[np.ndarray, "*batch"]
+
+    @property
+    def rear(self) -> int:
+        """How many iterations every game that is to go on has been through."""
+        return self.done - int(self.lag.max())
 
     def record(self) -> Record:
         result, last_axis = self.result, self.stopped.ndim
@@ -82,7 +93,8 @@ class Chunks:
         if self.mesh is not None or result.status.shape != shape:
             # From now on the state lies on the mesh or has more axes, which takes another program.
             result = self._solve(result.state, result.status.shape, 0)
-        return Snapshot(result, 0, 0.0, _has_stopped(result), ())
+        origin = np.asarray(result.iterations)
+        return Snapshot(result, 0, 0.0, _has_stopped(result), (), origin, np.zeros_like(origin))
 
     def trial(self, snapshot: Snapshot, count: int) -> None:
         """Runs iterations only to be timed, so with no check that could cut them short."""
@@ -90,31 +102,64 @@ class Chunks:
 
     def advance(self, snapshot: Snapshot, until: int, watch: Stopwatch) -> tuple[Snapshot, float]:
         """The next snapshot, and the seconds that the whole call took."""
+        if snapshot.lag.any():
+            return self._catch_up(snapshot, until, watch)
+        new, elapsed = self._after(snapshot, until - snapshot.done)
+        if (stopped := self._stopped(new)).all():
+            # The run ends within the chunk, and must be able to go on from there to a new target.
+            taken = np.asarray(new.iterations) - np.asarray(snapshot.result.iterations)
+            until = snapshot.done + int(taken.max())
+        seconds = snapshot.seconds + watch.solving_seconds(until - snapshot.done, elapsed)
+        return snapshot._replace(result=new, done=until, seconds=seconds, stopped=stopped), elapsed
+
+    def _catch_up(self, old: Snapshot, until: int, watch: Stopwatch) -> tuple[Snapshot, float]:
+        """Moves only the games at the rear, and no further than the next game or record."""
+        marks = [int((record.iterations - old.origin).max()) for record in old.records]
+        ahead = np.array([until, old.done, *marks, *np.unique(old.done - old.lag)])
+        count, moving = int(ahead[ahead > old.rear].min()) - old.rear, old.lag == old.lag.max()
+        result, elapsed = self._after(old, count)
+        result = _where(moving, result, old.result)
+        stopped, spent = self._stopped(result), watch.solving_seconds(count, elapsed)
+        lag = np.where(stopped, 0, old.lag - count * moving)
+        new = old._replace(result=result, seconds=old.seconds + spent, stopped=stopped, lag=lag)
+        latest = new.record()._replace(seconds=None)
+
+        def updated(record: Record) -> Record:
+            merged = _where(moving, latest, record._replace(seconds=None))
+            return merged._replace(seconds=record.seconds + spent)
+
+        pairs = zip(old.records, marks, strict=True)
+        records = tuple(updated(record) if mark > old.rear else record for record, mark in pairs)
+        return new._replace(records=records), elapsed
+
+    def _after(self, snapshot: Snapshot, count: int) -> tuple[Result, float]:
         old, began = snapshot.result, time.perf_counter()
         start: Any = {"first": -1} if snapshot.stopped.any() else {}
-        new = self._solve(old.state, old.status.shape, until - snapshot.done, **start)
+        new = self._solve(old.state, old.status.shape, count, **start)
         elapsed = time.perf_counter() - began
         if not hasattr(new.state, "iteration"):
             new = dataclasses.replace(new, iterations=old.iterations + new.iterations)
-        if (stopped := self._stopped(new)).all():
-            # The run ends within the chunk, and must be able to go on from there to a new target.
-            taken = np.asarray(new.iterations) - np.asarray(old.iterations)
-            until = snapshot.done + int(taken.max())
-        seconds = snapshot.seconds + watch.solving_seconds(until - snapshot.done, elapsed)
-        return Snapshot(new, until, seconds, stopped, snapshot.records), elapsed
+        return new, elapsed
 
     def to_arrays(self, snapshot: Snapshot) -> dict[str, np.ndarray]:
         """All that a checkpoint holds. The last row of the trace is the snapshot itself."""
         columns = jax.tree.map(lambda *rows: np.stack(rows), *snapshot.records, snapshot.record())
         trace = dict(zip(_names(columns), jax.tree.leaves(columns), strict=True))
-        return trace | state_to_arrays(self.game, snapshot.result.state, snapshot.stopped.ndim)
+        state = state_to_arrays(self.game, snapshot.result.state, snapshot.stopped.ndim)
+        return trace | state | schedule_samples(self.solver, snapshot.done)
 
     def from_arrays(self, arrays: Mapping[str, np.ndarray], done: int, like: Snapshot) -> Snapshot:
         state = state_from_arrays(self.game, arrays, like.result.state, like.stopped.ndim)
         *records, last = _stored_records(arrays, like.record())
         result = self._solve(state, like.stopped.shape, 0)
         result = dataclasses.replace(result, iterations=jnp.asarray(last.iterations))
-        return Snapshot(result, done, last.seconds, self._stopped(result), tuple(records))
+        stopped, steps = self._stopped(result), last.iterations - like.origin
+        lag = np.where(stopped, 0, steps.max() - steps)
+        resumed = Snapshot(result, done, last.seconds, stopped, tuple(records), like.origin, lag)
+        check_schedules(arrays, self.solver, done)
+        earlier = [record.measurements for record in (like.record(), *records)]
+        check_measurements(last.measurements, resumed.record().measurements, earlier)
+        return resumed
 
     def _solve(self, state: Any, states: Shape, count: int, **changes: int) -> Result:
         budget: Any = checked_budget(self.game, self.solver, count, self.target, None)
@@ -142,6 +187,14 @@ class Chunks:
 
 def _has_stopped(result: Result) -> Bool[np.ndarray, "*batch"]:
     return ~np.isin(np.asarray(result.status), (Status.DONE, Status.TARGET_MISSED))
+
+
+def _where(games: Bool[np.ndarray, "*batch"], chosen: Any, other: Any) -> Any:
+    def select(x: Any, y: Any) -> Any:
+        xp: Any = np if isinstance(x, np.ndarray) else jnp
+        return xp.where(np.expand_dims(games, tuple(range(games.ndim, x.ndim))), x, y)
+
+    return jax.tree.map(select, chosen, other)
 
 
 def _names(record: Record) -> list[str]:

@@ -1,4 +1,8 @@
-"""What makes one run differ from another, as text that is the same in every process."""
+"""What makes one run differ from another: text that is the same in every process, and numbers.
+
+The text of a function leaves out its code, which differs between versions of Python. So a schedule
+and a ``measure`` must also give the numbers that they gave before.
+"""
 
 import dataclasses
 import functools
@@ -6,23 +10,31 @@ import hashlib
 import inspect
 import numbers
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxgames as jg
 from solvers.driver import state_shape
 from solvers.host_arrays import is_key, plain_array
 from solvers.protocol import Solver
+from solvers.pytree import schedules_of
 from solvers.running.portable import state_to_arrays
+from solvers.schedules import value_at
 
 # For each aspect of a run, the texts that stand for it. A new checkpoint stores the first, and
 # None stands for an aspect that an earlier release did not store.
 Identity = Mapping[str, tuple[str | None, ...]]
 
+SAMPLED_AT = "schedules"
+
 _BRIEF_DEPTH = 12
+# Another machine's rounding may move a function's value by this share, and by so many roundings
+# of the largest value that it has had.
+_SHARE, _ROUNDINGS = 1e-4, 16
 
 
 def run_identity(game: Any, solver: Solver, state: Any, key: Any, measure: Any = None) -> Identity:
@@ -31,7 +43,9 @@ def run_identity(game: Any, solver: Solver, state: Any, key: Any, measure: Any =
     # A learner's presets are as much its settings as those that the caller named.
     settings = solver.preset(game) if hasattr(solver, "preset") else solver
     batch_axes = len(state_shape(game, solver, state))
-    start = None if state is None else state_to_arrays(game, state, batch_axes).values()
+    start = state_to_arrays(game, state, batch_axes)
+    # jaxgames 0.1.0 kept no residue.
+    former = (array for name, array in start.items() if not name.endswith(".population.residue"))
 
     def texts(value: Any) -> tuple[str, str]:
         return describe(value), describe(value, brief=True)
@@ -42,9 +56,48 @@ def run_identity(game: Any, solver: Solver, state: Any, key: Any, measure: Any =
         "payoffs and probabilities": (_digest(*_numbers(game)),),
         "solver": texts(settings),
         "seed": ("none",) if key is None else texts(key),
-        "starting state": ("none" if start is None else _digest(*start),),
+        "starting state": ("none",)
+        if state is None
+        else (_digest(*start.values()), _digest(*former)),
         "measure": ("none", None) if measure is None else (describe(measure),),
     }
+
+
+def schedule_samples(solver: Solver, done: int) -> dict[str, np.ndarray]:
+    """The values of the schedules that are plain functions, here and there among those used."""
+    last = max(done - 1, 0)
+    counts = np.array([[last >> k, last * k // 32] for k in range(32)], np.int32).ravel()
+    return {SAMPLED_AT: counts} | {
+        f"{SAMPLED_AT}.{name}": np.asarray(value_at(schedule, jnp.asarray(counts), float))
+        for name, schedule in schedules_of(solver).items()
+    }
+
+
+def check_schedules(arrays: Mapping[str, np.ndarray], solver: Solver, done: int) -> None:
+    for name, ours in schedule_samples(solver, done).items():
+        what = f"schedule for {name.partition('.')[2]}"
+        _check_same(what, arrays.get(name, ours), ours, [ours])
+
+
+def check_measurements(
+    stored: Mapping[str, Any], ours: Mapping[str, Any], earlier: Sequence[Mapping[str, Any]]
+) -> None:
+    """Compares two measurements of the state that was saved."""
+    for name, theirs in stored.items():
+        _check_same(f"measure of {name!r}", theirs, ours[name], [row[name] for row in earlier])
+
+
+def _check_same(aspect: str, theirs: Any, ours: Any, earlier: Sequence[Any]) -> None:
+    theirs, ours, slack = np.asarray(theirs), np.asarray(ours), (0.0, 0.0)
+    if jnp.issubdtype(ours.dtype, jnp.inexact):
+        sizes, eps = abs(np.array(earlier)), float(jnp.finfo(ours.dtype).eps)
+        slack = _SHARE, _ROUNDINGS * eps * float(sizes[np.isfinite(sizes)].max(initial=0))
+    if not (same := np.isclose(1.0 * theirs, 1.0 * ours, *slack, equal_nan=True)).all():
+        raise jg.GameError(
+            f"this checkpoint is of another run, and differs in its {aspect}: it has "
+            f"{theirs[~same][0]:.6g} where this run has {ours[~same][0]:.6g}; repeat that run to "
+            "resume it, or name another folder"
+        )
 
 
 def describe(value: Any, brief: bool = False, within: tuple[Any, ...] = ()) -> str:

@@ -10,8 +10,12 @@ import numpy as np
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import is_vectors
+from jaxgames.extend import is_vectors, over_batch
+from solvers.fictitious.update import FictitiousState
 from solvers.host_arrays import is_key, plain_array
+from solvers.population.xdo import XDOState
+from solvers.regret.update import RegretState
+from solvers.scale import payoff_unit
 
 
 def state_to_arrays(game: Any, state: Any, batch_axes: int) -> dict[str, np.ndarray]:
@@ -43,6 +47,25 @@ def state_from_arrays(
     public = _reordered(game, like, sweeps.to_sequences, batch_axes)
     restored = jax.tree.map_with_path(restore, public)
     return _reordered(game, restored, sweeps.from_sequences, batch_axes)
+
+
+def from_first_release(
+    game: Any, arrays: Mapping[str, np.ndarray], like: Any
+) -> dict[str, np.ndarray]:
+    """Converts what jaxgames 0.1.0 kept in the unit of the payoffs to that of the sweeps."""
+
+    def units(game: jg.Game) -> jax.Array:
+        game = sweeps.prepare(game)
+        return jnp.array([payoff_unit(game, p) for p in range(game.num_players)], game.dtype)
+
+    converted = dict(arrays)
+    if isinstance(like, RegretState | XDOState | FictitiousState):
+        table = np.asarray(jax.jit(lambda x: over_batch(units, (x,), (x.batch_shape,)))(game))
+        for name, array in arrays.items():
+            if name.startswith(("state.regret.", "state.play.", "state.rounding.")):
+                unit = table[..., int(name.rpartition(".")[2])]
+                converted[name] = array / (unit if "rounding" in name else unit[..., None])
+    return converted
 
 
 def _name(path: Any) -> str:

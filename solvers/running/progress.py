@@ -39,7 +39,7 @@ def progress_bar(
     with tqdm(
         desc=label,
         total=total,
-        initial=start.done,
+        initial=start.rear,
         postfix=_gap(start, shown),
         bar_format=_FORMAT,
         mininterval=_TERMINAL_SECONDS if sys.stderr.isatty() else _LOG_SECONDS,
@@ -49,7 +49,7 @@ def progress_bar(
 
         def show(snapshot: Snapshot) -> None:
             bar.set_postfix_str(_gap(snapshot, shown), refresh=False)
-            bar.update(snapshot.done - bar.n)
+            bar.update(snapshot.rear - bar.n)
 
         yield show
 

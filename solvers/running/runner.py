@@ -22,9 +22,10 @@ from solvers.result import Result, Trace
 from solvers.running.checkpoints import Checkpoints, open_checkpoints
 from solvers.running.chunks import Chunks, Snapshot
 from solvers.running.hosts import greatest
-from solvers.running.identity import run_identity
+from solvers.running.identity import SAMPLED_AT, run_identity
 from solvers.running.interrupts import deferred_interrupt
 from solvers.running.pacing import Pace, chunk_seconds
+from solvers.running.portable import from_first_release
 from solvers.running.progress import passing_note, progress_bar
 from solvers.running.stopwatch import Stopwatch
 
@@ -115,6 +116,7 @@ def run(
         show = stack.enter_context(progress_bar(type(solver).__name__, total, now, shown=progress))
         # Hosts that share a folder or a batch must pause together, whatever their clocks say.
         good, agreed = now, greatest if folder or not is_visible(now.result) else int
+        saved = good
         for now in _snapshots(chunks, pace, good, agreed):
             show(now)
             good = good if now.has_diverged() else now
@@ -122,9 +124,9 @@ def run(
                 interrupt.set()
                 break
             if folder and folder.is_due():
-                _save(chunks, folder, good)
+                saved = _save(chunks, folder, good, saved)
         if folder:
-            _save(chunks, folder, good)
+            _save(chunks, folder, good, saved)
     return _timed_result(now, compile_seconds)
 
 
@@ -140,10 +142,10 @@ def _snapshots(
 ) -> Iterator[Snapshot]:
     watch = Stopwatch(lambda count: chunks.trial(now, count), agreed)
     aim, wanted = chunk_seconds(watch.overhead), 1.0
-    while now.done < pace.total and not now.stopped.all():
-        before, until = now, agreed(pace.next_pause(now.done, wanted))
+    while now.rear < pace.total and not now.stopped.all():
+        before, until = now, agreed(pace.next_pause(now.rear, wanted))
         now, elapsed = chunks.advance(before, until, watch)
-        wanted = aim * (now.done - before.done) / max(elapsed, 1e-9)
+        wanted = aim * (min(until, now.rear) - before.rear) / max(elapsed, 1e-9)
         if now.done == pace.next_record(before.done):
             now = now._replace(records=(*now.records, now.record()))
         yield now
@@ -154,6 +156,8 @@ def _resume(chunks: Chunks, folder: Checkpoints, fresh: Snapshot, total: int) ->
         return fresh
     arrays = folder.restore()
     with naming(folder.folder):
+        if "measure" not in folder.found_header() and SAMPLED_AT not in arrays:
+            arrays = from_first_release(chunks.game, arrays, fresh.result.state)
         resumed = chunks.from_arrays(arrays, done, fresh)
         if done > total:
             raise jg.GameError(
@@ -162,9 +166,10 @@ def _resume(chunks: Chunks, folder: Checkpoints, fresh: Snapshot, total: int) ->
     return resumed
 
 
-def _save(chunks: Chunks, folder: Checkpoints, snapshot: Snapshot) -> None:
-    if snapshot.done > (folder.latest or 0):
+def _save(chunks: Chunks, folder: Checkpoints, snapshot: Snapshot, saved: Snapshot) -> Snapshot:
+    if (snapshot.done, snapshot.rear) > (saved.done, saved.rear):
         folder.save(snapshot.done, chunks.to_arrays(snapshot))
+    return snapshot
 
 
 def _timed_result(end: Snapshot, compile_seconds: float) -> TimedResult:

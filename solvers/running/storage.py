@@ -32,9 +32,18 @@ def write_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
         file.write(_checksum(folder).encode())
 
 
+def is_checkpoint(folder: Path) -> bool:
+    """Whether a run wrote this folder. There are two signs, since either may be damaged."""
+    with contextlib.suppress(OSError):
+        if all((folder / name).is_file() for name in (CHECKSUM, "_CHECKPOINT_METADATA")):
+            return True
+        return b"trace.iterations" in (folder / "_METADATA").read_bytes()
+    return False
+
+
 def read_arrays(folder: Path) -> dict[str, np.ndarray]:
     if (folder / CHECKSUM).read_text() != _checksum(folder):
-        raise GameError("its files have changed since they were saved")
+        raise GameError("files have been changed, added or removed since it was saved")
     with contextlib.ExitStack() as stack:
         if _MISREAD.search(folder.as_posix()) or not (folder / "manifest.ocdbt").exists():
             # Where orbax misread the path as it saved, only the process's own index exists.

@@ -70,7 +70,7 @@ def test_a_run_killed_in_the_middle_of_saves_ends_bit_for_bit(jaxgames, start):
     command = "solve", "kuhn_poker", "--iterations", 5000, "--json"
     reached = []
     # First with a draft that is not yet renamed, then with the previous checkpoint half removed.
-    for event, part, nth in (("os.rename", "run/3.draft", 1), ("os.rmdir", "ocdbt", 3)):
+    for event, part, nth in (("os.rename", "new/.checksum", 3), ("os.rmdir", "ocdbt", 3)):
         before = KILLED.format(event=event, part=part, nth=nth)
         process = start(*command, "--checkpoint", "run", before=before)
         assert process.wait() == -signal.SIGKILL, process.communicate()

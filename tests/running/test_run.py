@@ -2,6 +2,7 @@ import functools
 import itertools
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -25,7 +26,7 @@ KUHN, SOLVER = jg.load("kuhn_poker"), solvers.DCFR()
 
 
 def run(iterations, game=KUHN, solver=SOLVER, **options):
-    return solvers.run(game, solver, iterations, progress=False, **options)
+    return solvers.run(game, solver, iterations, **{"progress": False} | options)
 
 
 def assert_same(a, b):
@@ -77,12 +78,41 @@ def test_a_run_that_reached_its_target_goes_on_to_a_smaller_one(tmp_path):
     assert_same(run(5000, target=0.0, checkpoint=tmp_path), run(5000, target=0.0))
 
 
-def test_each_game_of_a_resumed_batch_stops_on_its_own(tmp_path):
-    games = jg.stack([jg.zero_sum(m) for m in np.random.default_rng(0).normal(size=(6, 3, 3))])
+@pytest.fixture(scope="module")
+def games():
+    return jg.stack([jg.zero_sum(m) for m in np.random.default_rng(0).normal(size=(6, 3, 3))])
+
+
+def test_each_game_of_a_resumed_batch_stops_on_its_own(tmp_path, games):
     whole = run(400, games, target=1e-3)
     assert len(set(whole.iterations.tolist())) > 2
     run(int(np.median(whole.iterations)) + 3, games, target=1e-3, checkpoint=tmp_path)
     assert_same(run(400, games, target=1e-3, checkpoint=tmp_path), whole)
+
+
+@pytest.mark.parametrize(("iterations", "target"), [(200, None), (300, None), (300, 1e-3)])
+def test_games_that_had_stopped_at_a_target_catch_up(tmp_path, games, iterations, target):
+    options = {"game": games, "record_every": 50, "checkpoint": tmp_path}
+    assert len(set(run(200, target=4e-3, **options).iterations.tolist())) > 2
+    shown = []
+
+    def interrupt_after_one_chunk(gap):
+        shown.append(gap)
+        if len(shown) == 2:
+            signal.raise_signal(signal.SIGINT)
+        return ""
+
+    with pytest.raises(KeyboardInterrupt):
+        run(iterations, target=target, progress=interrupt_after_one_chunk, **options)
+    whole = run(iterations, games, target=target, record_every=50)
+    assert target or (whole.iterations == iterations).all()
+    for _ in range(2):
+        resumed = run(iterations, target=target, **options)
+        assert (np.diff(resumed.seconds) > 0).all()
+        np.testing.assert_array_equal(resumed.trace.iterations, whole.trace.iterations)
+        # With a target and without, the loop is another program, which may round otherwise.
+        np.testing.assert_allclose(resumed.trace.nash_conv, whole.trace.nash_conv, atol=1e-6)
+        np.testing.assert_allclose(resumed.policy, whole.policy, atol=1e-6)
 
 
 def test_a_game_that_diverged_stays_frozen_while_the_rest_of_its_batch_goes_on():
@@ -166,6 +196,43 @@ def test_a_folder_with_other_files_is_refused(tmp_path):
     with pytest.raises(jg.GameError, match="this is a file"):
         run(1, checkpoint=tmp_path / "notes.txt")
     assert {path.name for path in tmp_path.iterdir()} == {"2024", "notes.txt"}
+
+
+def test_whatever_else_lies_in_the_folder_stays_and_is_no_checkpoint(saved):
+    run(3, checkpoint=saved / "1")
+    shutil.copytree(saved / "10", saved / "2")
+    for name in ("7/notes.txt", "2026/checksum", "5.draft/notes.txt", "20/notes.txt", "020"):
+        (saved / name).parent.mkdir(exist_ok=True)
+        (saved / name).write_text("mine")
+    (saved / "30").mkdir()
+    theirs = {x: y for x, y in contents(saved).items() if x.relative_to(saved).parts[0] != "10"}
+    for iterations in (20, 30, 40):
+        assert_same(run(iterations, checkpoint=saved), run(iterations))
+        assert checkpoints.latest_iteration(saved) == iterations
+    assert {x: y for x, y in contents(saved).items() if "40" not in x.parts} == theirs
+
+
+def test_a_checkpoint_to_which_a_file_was_added_is_not_removed(tmp_path):
+    with checkpoints.open_checkpoints(tmp_path, "", {}) as folder:
+        folder.save(1, {"x": np.ones(1)})
+        (tmp_path / "1/notes.txt").write_text("mine")
+        folder.save(2, {"x": np.ones(1)})
+    assert (tmp_path / "1/notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["checksum", "_METADATA"])
+def test_a_checkpoint_that_has_lost_a_file_is_still_known_for_one(saved, name):
+    (saved / "10" / name).unlink()
+    with pytest.raises(jg.GameError, match="iteration 10 is damaged"):
+        run(20, checkpoint=saved)
+
+
+def test_a_schedule_is_known_by_its_values_whatever_its_code(tmp_path):
+    first, other = (solvers.DCFR(gamma=f) for f in (lambda t: 2 * t / 9, lambda t: 2 + t / 9))
+    run(10, solver=first, checkpoint=tmp_path)
+    with pytest.raises(jg.GameError, match="its schedule for gamma: it has 2 where this run has 3"):
+        run(20, solver=other, checkpoint=tmp_path)
+    assert run(20, solver=first, checkpoint=tmp_path).iterations == 20
 
 
 def test_functions_are_told_apart_by_their_numbers_and_not_their_addresses():
@@ -292,6 +359,19 @@ def test_a_checkpoint_of_version_1_still_resumes_and_is_in_the_public_order(tmp_
     arrays = checkpoints.Checkpoints(folder, {}).restore()
     assert arrays["state.counts.0"].tolist() == list(range(0, 65, 5))
     assert arrays["state.key"].tolist() == [0, 7]
+
+
+def test_the_first_releases_regrets_and_starting_population_are_converted(tmp_path):
+    # That release wrote these, after 20 iterations and after 1.
+    folder = shutil.copytree(Path(__file__).with_name("release_0.1.0"), tmp_path / "runs")
+    game = jg.zero_sum(np.array([[2.0, -1], [-1, 1]]) * 2.0**-40)
+    for iterations in (25, 30):
+        resumed = run(iterations, game, checkpoint=folder / "tiny_payoffs")
+    np.testing.assert_allclose(resumed.policy, run(30, game).policy, atol=1e-5)
+
+    game, solver = jg.zero_sum(np.array([[2.0, -1], [-1, 1]])), solvers.DoubleOracle()
+    resumed = run(9, game, solver, state=solver.init(game), checkpoint=folder / "population")
+    np.testing.assert_allclose(resumed.policy, [[[0.4, 0.6]]] * 2, atol=1e-6)
 
 
 def test_a_key_of_another_generator_is_saved_and_told_apart(tmp_path):

@@ -55,7 +55,12 @@ def test_a_grid_of_solvers_and_seeds_resumes_with_its_measurements(tmp_path, cap
     def position(game, solver, state):
         return {"other": state}
 
+    def renamed(game, solver, state):
+        return {"at/a.b": -state, "both": jnp.stack([state, solver.rate])}
+
+    renamed.__name__ = "position"
     for change, aspect in [
+        ({"measure": renamed}, "measure of 'at/a.b'"),
         ({"rates": RATES + 1}, "solver"),
         ({"key": KEYS[::-1]}, "seed"),
         ({"measure": None}, "measure"),
