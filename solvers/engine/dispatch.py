@@ -13,7 +13,7 @@ from jaxgames.extend import boards_over, is_traced, run_compiled, tuned_for
 from solvers.engine.audit import audited, needs_audit
 from solvers.engine.batch import Batch, flattened, unflattened
 from solvers.engine.chunks import run_chunks
-from solvers.engine.envelope import program_to_differentiate
+from solvers.engine.envelope import programs_to_differentiate
 from solvers.engine.loop import Budget
 from solvers.engine.paths import AnyMesh, choose
 from solvers.engine.tiles import run_sharded, run_tiles
@@ -55,16 +55,23 @@ def _derivative(static: tuple[Any, ...], leaves: Any, tangents: Any) -> tuple[Re
         warnings.warn("mesh has no effect on a derivative: shard the games instead", stacklevel=1)
     # A zero tangent times an infinite slope is NaN, so constant leaves must stay out of it.
     moving = tuple(not isinstance(tangent, SymbolicZero) for tangent in tangents)
-    point, direction = Batch(leaves, moving, treedef), Batch(tangents, moving, treedef)
 
-    program = program_to_differentiate(Batch(tuple(leaves), mapped, treedef), budget, solve_batch)
+    def along(part: tuple[bool, ...], program: Any) -> tuple[Result, Result]:
+        point, direction = Batch(leaves, part, treedef), Batch(tangents, part, treedef)
 
-    def solve_at(*own: Any) -> Result:
-        batch = Batch(point.with_own_leaves(own).leaves, mapped, treedef)
-        result = program(batch)
-        return run_compiled(audited, batch, result) if needs_audit(batch.problems) else result
+        def solve_at(*own: Any) -> Result:
+            batch = Batch(point.with_own_leaves(own).leaves, mapped, treedef)
+            result = program(batch)
+            return run_compiled(audited, batch, result) if needs_audit(batch.problems) else result
 
-    return jax.jvp(solve_at, point.own_leaves(), direction.own_leaves())
+        return jax.jvp(solve_at, point.own_leaves(), direction.own_leaves())
+
+    whole = Batch(tuple(leaves), mapped, treedef)
+    programs = programs_to_differentiate(whole, moving, budget, solve_batch)
+    results, slopes = zip(*(along(*pair) for pair in programs.items()), strict=True)
+    return results[0], jax.tree.map(
+        lambda x, *more: x if x.dtype == jax.dtypes.float0 else sum(more, x), *slopes
+    )
 
 
 def _vmappable(batch: Batch, budget: Budget, mesh: AnyMesh | None) -> Result:

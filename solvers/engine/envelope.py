@@ -1,7 +1,7 @@
-"""The derivative of a solve whose steps are not smooth.
+"""The derivative of a solve: through its iterations, or with its policy held.
 
 The value of a constant-sum game moves as if its equilibrium stayed where it is (the envelope
-theorem). That needs no pass back through the iterations, whose slopes grow until they overflow.
+theorem). That needs no pass back through the iterations, whose slopes may grow without bound.
 """
 
 import dataclasses
@@ -21,25 +21,102 @@ from jaxgames.extend import is_visible, run_compiled
 from solvers.engine.batch import Batch
 from solvers.engine.loop import Budget, Problem
 from solvers.engine.xla import run_reversibly
+from solvers.protocol import TabularSolver
 from solvers.result import Result
+from solvers.scale import payoff_range
+
+# A flag for each leaf of a batch.
+Moving = tuple[bool, ...]
+
+# A run is chaotic if a probability changes this many times as fast as the numbers that it is from.
+MAX_SENSITIVITY = 1e4
 
 
-def program_to_differentiate(
-    point: Batch, budget: Budget, solve: Callable[[Batch, Budget], Result]
-) -> Callable[[Batch], Result]:
-    """A function that equals ``solve`` at ``point``, and whose derivative JAX can take."""
-    if not may_hold_policy(point.problems):
-        return lambda batch: run_compiled(run_reversibly, batch, budget=budget)
-    solved = solve(lax.stop_gradient(point), budget)
-    if is_visible(solved.guaranteed) and np.all(np.asarray(solved.guaranteed)):
-        return lambda batch: run_compiled(with_policy_held, batch, solved)
-    return lambda batch: run_compiled(held_where_guaranteed, batch, solved, budget=budget)
+def programs_to_differentiate(
+    point: Batch, moving: Moving, budget: Budget, solve: Callable[[Batch, Budget], Result]
+) -> dict[Moving, Callable[[Batch], Result]]:
+    """For each part of the moving leaves, what equals ``solve`` at ``point`` and has its slope."""
+    # The game comes first in a problem, and the theorem speaks of nothing else.
+    held = len(jax.tree.leaves(point.problems.game)) if may_hold_policy(point.problems) else 0
+    of_game = tuple(moves and k < held for k, moves in enumerate(moving))
+    others = tuple(moves and k >= held for k, moves in enumerate(moving))
+    programs: dict[Moving, Callable[[Batch], Result]] = {}
+    if any(of_game):
+        solved = solve(lax.stop_gradient(point), budget)
+        if is_visible(solved.guaranteed) and np.all(np.asarray(solved.guaranteed)):
+            programs[of_game] = lambda batch: run_compiled(with_policy_held, batch, solved)
+        else:
+            programs[of_game] = lambda batch: run_compiled(
+                held_where_guaranteed, batch, solved, budget=budget, moving=of_game
+            )
+    if any(others) or not programs:
+        programs[others] = lambda batch: run_compiled(
+            through_iterations, batch, budget=budget, moving=others
+        )
+    return programs
 
 
 def may_hold_policy(problem: Problem) -> bool:
     """Whether the theorem is wanted, and applies if the payoffs have a constant sum."""
     is_game = isinstance(problem.game, jg.Game)
     return is_game and problem.game.num_players <= 2 and not problem.solver.is_smooth
+
+
+def through_iterations(batch: Batch, budget: Budget, moving: Moving) -> Result:
+    """The solve, with the derivative of its iterations; or NaN for that, if they are chaotic."""
+    if not isinstance(batch.problems.solver, TabularSolver):
+        return run_reversibly(batch, budget)
+
+    def one(own: list[Array]) -> Result:
+        member = batch.member(own)
+        is_calm = _is_calm(lax.stop_gradient(member), budget, moving)
+        return without_slope_unless(is_calm, run_reversibly(member, budget))
+
+    return (jax.vmap(one) if batch.is_batched else one)(batch.own_leaves())
+
+
+def _is_calm(member: Batch, budget: Budget, moving: Moving) -> Bool[Array, ""]:
+    """Tries one arbitrary direction, since chaos magnifies almost any."""
+    point, random = dataclasses.replace(member, mapped=moving), np.random.default_rng(0)
+    # An offset that the payoffs share is no part of their size.
+    largest = jnp.maximum(payoff_range(member.problems.game), 1)
+
+    def nudge(leaf: Array) -> Array:
+        size = jnp.minimum(abs(leaf) + (leaf == 0) * (jnp.ndim(leaf) == 0), largest)
+        pattern = jnp.resize(random.uniform(-1, 1, 101), jnp.shape(leaf))
+        return (size * pattern if jnp.ndim(leaf) else size).astype(jnp.result_type(leaf))
+
+    def policy(*own: Array) -> jg.Policy:
+        moved = dataclasses.replace(member, leaves=point.with_own_leaves(own).leaves)
+        return run_reversibly(moved, budget).policy
+
+    _, slopes = jax.jvp(policy, point.own_leaves(), list(map(nudge, point.own_leaves())))
+    return jnp.stack([(abs(own) <= MAX_SENSITIVITY).all() for own in slopes]).all()
+
+
+def without_slope_unless(valid: Bool[Array, ""], tree: Any) -> Any:
+    """The tree as it is, but with NaN for the derivative of its floats unless ``valid``."""
+
+    def mark(leaf: Array) -> Array:
+        return _marked(leaf, valid) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+
+    return jax.tree.map(mark, tree)
+
+
+@jax.custom_jvp
+def _marked(leaf: Array, valid: Bool[Array, ""]) -> Array:
+    return leaf
+
+
+@_marked.defjvp
+def _marked_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    # Zero must stay zero, so that a caller can mask a game out of a sum. That is not linear, and
+    # only as a "solve" can it be transposed.
+    def solve(_: Any, slope: Array) -> Array:
+        return jnp.where(primals[1] | (slope == 0), slope, jnp.nan)
+
+    slope = lax.custom_linear_solve(lambda x: x, tangents[0], solve, symmetric=True)
+    return _marked(*primals), slope
 
 
 def with_policy_held(batch: Batch, solved: Result) -> Result:
@@ -55,14 +132,14 @@ def with_policy_held(batch: Batch, solved: Result) -> Result:
     return (jax.vmap(one, (batch.axes, 0)) if batch.is_batched else one)(batch.problems, solved)
 
 
-def held_where_guaranteed(batch: Batch, solved: Result, budget: Budget) -> Result:
+def held_where_guaranteed(batch: Batch, solved: Result, budget: Budget, moving: Moving) -> Result:
     """``with_policy_held``, but through the iterations for a game of general sum."""
 
     def one(own: list[Array], held: Result) -> Result:
         member, choose = batch.member(own), functools.partial(jnp.where, held.guaranteed)
         # A slope that overflows in the branch not taken must stop here.
         shielded = jax.tree.map(lambda x: choose(lax.stop_gradient(x), x), member)
-        return jax.tree.map(choose, held, run_reversibly(shielded, budget))
+        return jax.tree.map(choose, held, through_iterations(shielded, budget, moving))
 
     def mixed(held: Result) -> Result:
         return (jax.vmap(one) if batch.is_batched else one)(batch.own_leaves(), held)

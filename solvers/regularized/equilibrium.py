@@ -10,7 +10,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import over_batch, varying
+from jaxgames.extend import nan_unless, over_batch, varying
+from solvers.engine.envelope import without_slope_unless
 from solvers.regularized.continuation import follow
 from solvers.regularized.linear_systems import solve_differentiably
 from solvers.regularized.logit_response import Logits, policies_of, respond, zero_logits
@@ -29,8 +30,8 @@ class QREResult(NamedTuple):
         policy: Per player ``[infosets, actions]``.
         residual: The largest gap between a log-probability of the policy and that of the logit
             response to it; that is, the largest relative error of any probability.
-        converged: Whether the residual is within the tolerance. If it is not, neither the policy
-            nor its derivatives are those of the equilibrium.
+        converged: Whether the residual is within the tolerance. If it is not, the policy is not
+            the equilibrium, and its derivatives are NaN.
     """
 
     policy: jg.Policy
@@ -57,6 +58,9 @@ def _equilibrium(
     )
     largest = lax.stop_gradient(abs(game.payoff_bounds() - offsets[:, None]).max())
     rounding = ROUNDINGS * eps * (largest / scale)
+    is_valid = (temperature > 0) & (temperature < jnp.inf)
+    if tolerance is not None:
+        is_valid &= (tolerance > 0) & (tolerance < jnp.inf)
     precision = scale / temperature
 
     goal = 0 if tolerance is None else tolerance
@@ -65,7 +69,9 @@ def _equilibrium(
     if limit is None:
         limit = jnp.clip(rounding * precision, eps ** (2 / 3), LOOSEST_TOLERANCE)
     policy = game.complete(sweeps.dense_policy(game, policies_of(game, logits)))
-    return QREResult(policy, residual, (residual <= limit) & (temperature > 0))
+    policy, residual = nan_unless(is_valid, (policy, residual))
+    converged = residual <= limit
+    return QREResult(without_slope_unless(converged, policy), residual, converged)
 
 
 def _errors(form: str, game: jg.Game, logits: Logits, precision: Array, scale: Array) -> Logits:

@@ -55,3 +55,34 @@ def test_the_slope_in_a_locked_probability():
     slope, of_policy = jax.jacfwd(value)(0.9)
     assert slope == pytest.approx(2, abs=1e-3)
     np.testing.assert_array_equal(of_policy, [1, 0, -1])
+
+
+def test_the_slope_in_a_setting_goes_through_the_iterations_and_that_in_the_game_does_not():
+    kuhn = jg.load("kuhn_poker")
+
+    def gap(gamma, payoffs=kuhn.payoffs):
+        result = solvers.solve(kuhn.with_payoffs(payoffs), solvers.DCFR(gamma=gamma), 50)
+        return result.nash_conv, result.policy
+
+    (in_gamma, in_payoffs), policy = jax.grad(gap, (0, 1), has_aux=True)(2.0, kuhn.payoffs)
+    np.testing.assert_allclose(in_gamma, (gap(2.1)[0] - gap(1.9)[0]) / 0.2, rtol=5e-3)
+    assert in_gamma == pytest.approx(0.002175, rel=0.02)
+    held = jax.jit(jax.grad(lambda x: jg.nash_conv(kuhn.with_payoffs(x), policy)))(kuhn.payoffs)
+    np.testing.assert_allclose(in_payoffs, held, atol=1e-6)
+
+
+def test_a_chaotic_run_has_no_slope_and_can_be_masked_out(x64):
+    chaotic = np.random.default_rng(0).normal(size=(4, 2, 4, 4))[3]
+    dominant = chaotic + 9 * np.array(
+        [np.eye(4)[:, :1] + np.zeros(4), np.eye(4)[:1] + np.zeros((4, 1))]
+    )
+
+    def values(games):
+        return solvers.solve(jax.vmap(jg.normal_form)(games), solvers.DCFR(), 200).values[:, 0]
+
+    found, pull_back = jax.vjp(values, jnp.array([chaotic, dominant]))
+    assert np.isfinite(found).all()
+    (slopes,) = pull_back(jnp.ones(2))
+    assert np.isnan(slopes[0]).all()
+    assert slopes[1, 0, 0, 0] == pytest.approx(1, abs=1e-4)
+    np.testing.assert_array_equal(pull_back(jnp.array([0.0, 1]))[0], [0 * chaotic, slopes[1]])
