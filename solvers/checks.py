@@ -1,4 +1,4 @@
-"""Refuses impossible hyperparameters and arguments. A tracer cannot be checked."""
+"""Refuses impossible hyperparameters and arguments. Those that are traced become NaN."""
 
 import math
 from collections.abc import Mapping
@@ -7,8 +7,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
+from jaxtyping import Array, Bool
 
 from jaxgames.extend import is_traced, unknown_name
+from solvers.pytree import Hyperparameters
 from solvers.tidy import OWN_COLUMNS
 
 
@@ -24,7 +27,8 @@ def check_range(
 ) -> None:
     """Checks that the field ``name`` is finite and in ``[low, high]``.
 
-    A list of numbers, which makes a batch of solvers, becomes an array.
+    A list of numbers, which makes a batch of solvers, becomes an array. A traced value becomes NaN
+    where it is out of range.
 
     Args:
         owner: The solver or schedule.
@@ -41,16 +45,18 @@ def check_range(
     if isinstance(value, list | tuple | range):
         value = (jnp if is_traced(value) else np).asarray(value)
         object.__setattr__(owner, name, value)
+    given = value
     if schedule and callable(value):
-        value = value(0)
-    if isinstance(value, jax.core.Tracer):
-        return
-    field, number = f"{type(owner).__name__}: {name}", np.asarray(value)
-    if number.dtype.kind not in "iuf":
+        with jax.ensure_compile_time_eval():
+            value = value(0)
+    field = f"{type(owner).__name__}: {name}"
+    number: Any = value if isinstance(value, jax.core.Tracer) else np.asarray(value)
+    if number.dtype.kind not in "iuf" and not jnp.issubdtype(number.dtype, jnp.floating):
         raise ValueError(f"{field} must be a number, not {value!r}")
-    if not np.all(np.isfinite(number) & (number > low if above else number >= low)) or np.any(
-        number > high
-    ):
+    valid = (abs(number) < math.inf) & (number > low if above else number >= low) & (number <= high)
+    if is_traced(valid):
+        object.__setattr__(owner, name, _times(jnp.where(valid, 1.0, jnp.nan), given))
+    elif not np.all(np.asarray(valid)):
         bounds = ["finite"]
         if low > -math.inf:
             bounds.append(f"{'above' if above else 'at least'} {low:g}")
@@ -59,9 +65,30 @@ def check_range(
         raise ValueError(f"{field} must be {' and '.join(bounds)}, not {value}")
 
 
+def _times(factor: Array, parameter: Any) -> Any:
+    """A number or a schedule times 1 or NaN, which lies in a leaf for ``is_sound`` to see."""
+    if isinstance(parameter, Hyperparameters) or not callable(parameter):
+        return jax.tree.map(lambda leaf: leaf * factor, parameter)
+    return Partial(
+        _scaled, factor, parameter if isinstance(parameter, Partial) else Partial(parameter)
+    )
+
+
+def _scaled(factor: Array, schedule: Any, count: Any) -> Array:
+    return factor * schedule(count)
+
+
+def is_sound(tree: Any) -> Bool[Array, ""]:
+    """Whether no leaf is NaN, as one is that was traced and impossible."""
+    floats = (x for x in jax.tree.leaves(tree) if jnp.issubdtype(jnp.result_type(x), jnp.floating))
+    return ~jnp.array([jnp.isnan(leaf).any() for leaf in floats], bool).any()
+
+
 def check_choice(owner: object, name: str, choices: tuple[Any, ...]) -> None:
     """Checks that the field ``name`` is one of ``choices``."""
-    if (value := getattr(owner, name)) not in choices:
+    if is_traced(value := getattr(owner, name)):
+        raise ValueError(f"{type(owner).__name__}: {name} shapes the program, so cannot be traced")
+    if value not in choices:
         raise unknown_name(f"{name} of {type(owner).__name__}:", value, map(str, choices))
 
 

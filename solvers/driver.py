@@ -1,17 +1,19 @@
 """``solve`` and ``explain``: they check their arguments, and hand them to the engine."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import ArrayLike, PRNGKeyArray, Shaped
 
 import jaxgames as jg
-from jaxgames.extend import is_visible, kind_of, tuned_for
-from solvers.checks import check_count, checked_records
+from jaxgames.extend import is_traced, is_visible, kind_of, nan_unless, tuned_for
+from solvers.checks import check_count, checked_records, is_sound
 from solvers.engine.batch import Batch, Shape, unflattened
 from solvers.engine.dispatch import solve_batch
 from solvers.engine.loop import MAX_ITERATIONS, Budget, Measure, Problem
@@ -20,7 +22,7 @@ from solvers.keys import typed_key
 from solvers.protocol import Solver
 from solvers.pytree import swept_shapes
 from solvers.regret import CompactDCFR, PDCFRPlus
-from solvers.result import Result
+from solvers.result import Result, Status
 
 # A target is what the caller is after, so by default it gets this many times the solver's budget.
 PATIENCE = 10
@@ -72,7 +74,23 @@ def solve(
     solver = checked_solver(game, solver)
     budget = checked_budget(game, solver, iterations, target, record_every, record_at)
     batch, shape = flat_batch(game, solver, state, key, target, measure)
-    return unflattened(solve_batch(batch, budget, mesh), shape)
+    result = solve_batch(batch, budget, mesh)
+    if is_traced((solver, target)):
+        result = _refused_where_impossible(batch, result)
+    return unflattened(result, shape)
+
+
+def _refused_where_impossible(batch: Batch, result: Result) -> Result:
+    """NaN and ``DIVERGED`` for a member whose solver or target would be refused, were it seen."""
+
+    def is_possible(problem: Problem) -> Any:
+        return is_sound(problem.solver) & (problem.target is None or problem.target >= 0)
+
+    each = jax.vmap(is_possible, (batch.axes,)) if batch.is_batched else is_possible
+    valid, status = each(batch.problems), result.status
+    found = {name: getattr(result, name) for name in ("policy", "nash_conv", "values", "trace")}
+    status = jnp.where(valid, status, Status.DIVERGED.value)
+    return dataclasses.replace(result, **nan_unless(valid, found), status=status)
 
 
 def explain(

@@ -1,10 +1,14 @@
 """Checks the hyperparameters that have the shape of a policy: magnets and initial beliefs."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 import jaxgames as jg
-from jaxgames.extend import is_traced
+from jaxgames.extend import is_traced, nan_unless
 
 
 def store_rows(owner: object, name: str) -> None:
@@ -21,13 +25,16 @@ def store_rows(owner: object, name: str) -> None:
             raise ValueError(
                 f"{field} of player {player} must be [infosets, actions], not {list(table.shape)}"
             )
-        if not is_traced(table) and not np.all(np.isfinite(table) & (table >= 0)):
+        valid = ((table >= 0) & (table < np.inf)).all()
+        if is_traced(valid):
+            tables[player] = nan_unless(valid, 1.0 * table)
+        elif not valid:
             raise ValueError(f"{field} of player {player} must be finite and not negative")
     object.__setattr__(owner, name, tuple(own[None] if own.ndim == 1 else own for own in tables))
 
 
 def check_rows(owner: object, name: str, game: jg.Game, *, positive: bool = False) -> None:
-    """Checks a field that ``store_rows`` made against a game. Of a tracer only the shape counts."""
+    """Checks a field that ``store_rows`` made against a game. ``fitting`` does so for a tracer."""
     field, tables = f"{type(owner).__name__}: {name}", getattr(owner, name)
     if tables is None:
         return
@@ -52,3 +59,11 @@ def check_rows(owner: object, name: str, game: jg.Game, *, positive: bool = Fals
                 f"{field} must be positive on every legal action, but is zero on "
                 f"{game.actions(player)[row][column]!r} {place}"
             )
+
+
+def fitting(tables: Sequence[Any], game: jg.Game, *, positive: bool = False) -> list[Array]:
+    """The tables in the game's float type, and all NaN if ``check_rows`` would refuse them."""
+    rows = [jnp.asarray(table, game.dtype) for table in tables]
+    pairs = zip(rows, game.legal, strict=True)
+    fits = [jnp.where(legal, (x > 0) | (not positive), x == 0).all() for x, legal in pairs]
+    return nan_unless(jnp.stack(fits).all(), rows)

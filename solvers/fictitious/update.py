@@ -11,10 +11,10 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Shaped
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import over_batch
+from jaxgames.extend import nan_unless, over_batch
 from jaxgames.sweeps import Vector, Vectors
 from solvers.averaging import Average
-from solvers.checks import check_count
+from solvers.checks import check_count, is_sound
 from solvers.fictitious import responses
 from solvers.keys import threefry_key
 from solvers.protocol import TabularSolver
@@ -81,6 +81,8 @@ class Averager(TabularSolver):
         self, game: jg.Game, *, key: PRNGKeyArray | None = None, policy: jg.Policy | None = None
     ) -> FictitiousState:
         start = sweeps.policy_vectors(game, policy)
+        if self.epsilon is not None or self.noise is not None:
+            start = nan_unless(is_sound(self), start)  # A step only compares with those two.
         prior = tuple(jnp.ones((), game.dtype) for _ in start)
         if self.perturbation is None and self.noise is None:
             key = None
@@ -93,8 +95,8 @@ class Averager(TabularSolver):
         return self._play(game, state)[0]
 
     def sequence_policy(self, game: jg.Game, state: FictitiousState) -> Vectors:
-        reached = (sweeps.infoset_max(game, p, x) > 0 for p, x in enumerate(state.average.mean))
-        return Vectors(map(jnp.where, reached, state.average.policy(game), state.start))
+        unreached = (sweeps.infoset_max(game, p, x) <= 0 for p, x in enumerate(state.average.mean))
+        return Vectors(map(jnp.where, unreached, state.start, state.average.policy(game)))
 
     def history(
         self, game: jg.Game, iterations: int, *, key: PRNGKeyArray | None = None
@@ -175,4 +177,5 @@ def _history(solver: Averager, key: PRNGKeyArray | None, iterations: int, game: 
         play = game.complete(sweeps.dense_policy(game, played))
         return state, History(play, sweeps.dense_policy(game, counts))
 
-    return lax.scan(advance, solver.init(game, key=key), length=iterations)[1]
+    history = lax.scan(advance, solver.init(game, key=key), length=iterations)[1]
+    return nan_unless(is_sound((solver, history.beliefs)), history)

@@ -12,7 +12,7 @@ from jaxgames.sweeps import Vectors
 from solvers.averaging import Average
 from solvers.checks import check_choice, check_range
 from solvers.fictitious.update import Averager, FictitiousState
-from solvers.policy_options import check_rows, store_rows
+from solvers.policy_options import check_rows, fitting, store_rows
 from solvers.scale import counterfactual_range
 
 
@@ -94,7 +94,7 @@ class FictitiousPlay(XFP):
         if policy is not None:
             raise ValueError("FictitiousPlay starts from beliefs or from a policy, not from both")
         self.check(game)
-        counts = [jnp.asarray(rows, game.dtype) for rows in self.beliefs]
+        counts = fitting(self.beliefs, game)
         start = Vectors(
             sweeps.normalize(game, p, sweeps.from_dense(game, p, rows))
             for p, rows in enumerate(counts)

@@ -10,9 +10,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import count_strategies, is_visible, run_compiled, runs_now
+from jaxgames.extend import count_strategies, is_visible, nan_unless, run_compiled, runs_now
 from jaxgames.sweeps import Vectors
-from solvers.checks import check_choice, check_count
+from solvers.checks import check_choice, check_count, is_sound
 from solvers.engine.loop import is_guaranteed
 from solvers.general_sum.profiles import independent
 from solvers.keys import threefry_key
@@ -70,9 +70,10 @@ class PSRO(TabularSolver):
             ``correlated_gap``.
         oracle: ``oracle(game, policy, key)`` gives a policy in which every player responds to the
             others' part of ``policy``. An oracle with a memory has ``init(game, key)`` and
-            ``respond(game, state, policy) -> (responses, state)`` instead. The default is the
-            exact best response; of several, the best against the whole population. With it a run
-            ends once nothing new gains, unless the meta-solver is uniform.
+            ``respond(game, state, policy) -> (responses, state)`` instead. Responses that are no
+            policy end the run with NaN and ``Status.DIVERGED``. The default is the exact best
+            response; of several, the best against the whole population. With it a run ends once
+            nothing new gains, unless the meta-solver is uniform.
         capacity: The most members of each player. The default is 256 for two players, 40 for three
             and 16 for four, or fewer if that holds every pure strategy. It is smaller for the joint
             meta-solvers and Nash averaging.
@@ -135,10 +136,13 @@ class PSRO(TabularSolver):
             key, own_key = jax.random.split(key)
             memory = self.oracle.init(game, own_key)
         weights = meta_solvers.uniform(population, game.dtype)
+        if self.meta_solver == "nash_averaging":
+            weights = nan_unless(game.is_constant_sum(), weights)
         together = None if self._joint is None else independent(weights)
-        return PopulationState(
-            jnp.int32(0), population, weights, jnp.int32(Status.RUNNING), memory, key, together
-        )
+        is_valid = is_sound((plans, weights, self))
+        status = jnp.where(is_valid, jnp.int32(Status.RUNNING), jnp.int32(Status.DIVERGED))
+        weights = nan_unless(is_valid, weights)
+        return PopulationState(jnp.int32(0), population, weights, status, memory, key, together)
 
     def step(self, game: jg.Game, state: PopulationState) -> PopulationState:
         population, memory, finished = state.population, state.oracle, jnp.array(False)
@@ -147,6 +151,12 @@ class PSRO(TabularSolver):
         else:
             policy, key = self.policy(game, state), _key_for(state, 0)
             plans, memory = oracles.consult(self.oracle, game, policy, memory, key)
+            # Responses that are no policy have become NaN.
+            is_valid = is_sound(plans) | (state.status != Status.RUNNING)
+            state = state._replace(
+                meta_strategy=nan_unless(is_valid, state.meta_strategy),
+                status=jnp.where(is_valid, state.status, jnp.int32(Status.DIVERGED)),
+            )
         slots = population.slots_for(plans)
         if self.oracle is None and self._reads_payoffs:
             finished = ~gains | (slots < population.size).all()

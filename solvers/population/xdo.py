@@ -8,9 +8,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
 from jaxgames import sweeps
+from jaxgames.extend import nan_unless
 from jaxgames.sweeps import Vector, Vectors
 from solvers.averaging import Average
-from solvers.checks import check_count, check_range
+from solvers.checks import check_count, check_range, is_sound
 from solvers.fictitious import responses
 from solvers.protocol import TabularSolver
 from solvers.pytree import static
@@ -83,6 +84,8 @@ class XDO(TabularSolver):
             )
         allowed = Vectors((own > 0).astype(game.dtype) for own in current)
         regret = Vectors(map(jnp.zeros_like, current))
+        # A step only compares with the tolerance, so would not pass its NaN on.
+        allowed, current = nan_unless(is_sound(self), (allowed, current))
         average = Average.of(sweeps.plans_of(game, current))
         return XDOState(jnp.int32(0), allowed, regret, current, average, jnp.zeros((), game.dtype))
 

@@ -10,6 +10,7 @@ from jaxtyping import ArrayLike
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
+from solvers.policy_options import fitting
 
 
 def logits_of(policies: Vectors) -> Vectors:
@@ -22,10 +23,11 @@ def magnet_logits(game: jg.Game, magnet: Sequence[Any] | None, *, reduced: bool 
 
     None is the uniform policy or, if ``reduced``, the even mixture of reduced pure strategies.
     """
+    tables = None if magnet is None else fitting(magnet, game, positive=True)
 
     def weights(player: int) -> Vector:
-        if magnet is not None:
-            rows = jnp.where(game.legal[player], jnp.asarray(magnet[player], game.dtype), 1)
+        if tables is not None:
+            rows = jnp.where(game.legal[player], tables[player], 1)
             return sweeps.from_dense(game, player, jnp.log(rows), empty=0)
         zeros = sweeps.zeros(game, player)
         return sweeps.up_soft(game, player, zeros) if reduced else zeros

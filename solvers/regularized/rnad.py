@@ -4,11 +4,12 @@ import dataclasses
 from typing import ClassVar
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 import jaxgames as jg
+from jaxgames.extend import nan_unless
 from jaxgames.sweeps import Vectors
-from solvers.checks import check_range
+from solvers.checks import check_range, is_sound
 from solvers.regularized.mmd import MMD, MMDState
 
 
@@ -44,6 +45,12 @@ class RNaD(MMD):
         super().__post_init__()
         check_range(self, "anchor_every", 1)
         check_range(self, "floor", high=1)
+
+    def init(
+        self, game: jg.Game, *, key: PRNGKeyArray | None = None, policy: jg.Policy | None = None
+    ) -> MMDState:
+        # A step makes an integer of the period, so would not pass its NaN on.
+        return nan_unless(is_sound(self), super().init(game, key=key, policy=policy))
 
     def step(self, game: jg.Game, state: MMDState) -> MMDState:
         state = super().step(game, state)
