@@ -30,6 +30,8 @@ class Status(enum.IntEnum):
     """The state is no longer finite, and the policy means nothing."""
     TARGET_UNRESOLVED = 6
     """NashConv came out within the target, but rounding may hide more than the target again."""
+    KERNEL_MISMATCH = 7
+    """A GPU kernel measured its policy wrongly. NashConv and the values are XLA's, and right."""
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", " ")

@@ -8,6 +8,7 @@ import pytest
 from tests import shape_checks
 
 shape_checks.install()
+pytest_plugins = ["tests.resident.stand_in"]
 
 # Several processes share the GPU, if there is one.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

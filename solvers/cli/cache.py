@@ -1,26 +1,18 @@
 """Keeps compiled programs between commands, in the user's cache folder."""
 
 import contextlib
-import os
 import re
-import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
 import jax
 
+from solvers.engine.cache import cache_folder
+
 MAX_BYTES = 512 * 2**20
 # JAX names an entry by its program and a SHA-256 digest. Nothing else in the folder is ours.
 _ENTRY = re.compile(r".+-[0-9a-f]{64}-cache")
-
-
-def cache_folder() -> Path:
-    """Where this platform keeps a user's caches."""
-    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME", "")
-    if os.path.isabs(base):
-        return Path(base, "jaxgames")
-    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "jaxgames"
 
 
 def use_compilation_cache() -> None:

@@ -138,6 +138,7 @@ def failure(solver: str, result: TimedResult) -> str | None:
     status, iterations = np.asarray(result.status), np.asarray(result.iterations)
     for code, event, advice in (
         (Status.DIVERGED, "diverged by", "its numbers are no longer finite; try a smaller step"),
+        (Status.KERNEL_MISMATCH, "disagrees with XLA at", "JAXGAMES_ON_CHIP=0 avoids the kernel"),
         (Status.POPULATION_FULL, "has its population full at", "give it a larger capacity"),
     ):
         if (failed := status == code).any():

@@ -15,6 +15,7 @@ from solvers import JointPlay, Solver, Status, explain
 from solvers.cli import concepts, inputs, poker, reports
 from solvers.cli.printing import note, print_json, spread
 from solvers.cli.statuses import RunFailed
+from solvers.engine.resident.backend import INSTALL
 from solvers.running import TimedResult, run
 from solvers.running.checkpoints import latest_iteration
 
@@ -34,9 +35,10 @@ def solve(arguments: argparse.Namespace) -> None:
         footprint.check(getattr(solver, "bits", 32))
     if not isinstance(game, jg.Game) and arguments.checkpoint is None:
         note(f"what is learned on {game.name} is kept only with --checkpoint DIR")
-    if arguments.explain:
-        exact = "Path: host. An exact method runs in SciPy."
-        note(str(explain(game, solver)) if isinstance(solver, Solver) else exact)
+    exact = "Path: host. An exact method runs in SciPy."
+    route = str(explain(game, solver)) if isinstance(solver, Solver) else exact
+    if arguments.explain or INSTALL in route:
+        note(route if arguments.explain else INSTALL)
 
     result = run_solver(game, solver, name, arguments, arguments.checkpoint)
 

@@ -19,9 +19,12 @@ class Backend(NamedTuple):
             sees only the shapes of the leaves, and its answer is cached.
         run: ``run(tile, budget)`` is traced, and gives what ``xla.run`` would, to rounding.
         platform: The only platform on which it is asked, if any.
+        extra_bytes: ``extra_bytes(tile, device)`` is the memory that each game needs beyond XLA's.
+            The tile then narrows to fit, so such a backend must take any width.
     """
 
     name: str
     declines: Callable[[Batch, Any], str | None]
     run: Callable[[Batch, Budget], Result]
     platform: str | None = None
+    extra_bytes: Callable[[Batch, Any], int] | None = None

@@ -88,15 +88,20 @@ class Batch:
 
     def member_bytes(self) -> int:
         """About how much memory it takes to solve one member."""
-        one = self.with_own_leaves(_shaped(x.shape[1:], x) for x in self.own_leaves()).problems
+        game, payoffs = self.tile_shapes(1).problems.game, 0
+        if isinstance(game, jg.Game):
+            payoffs = max(x.size for x in jax.tree.leaves(game)) * self.problems.game.dtype.itemsize
+        return 2 * payoffs + self.state_bytes()
+
+    def state_bytes(self) -> int:
+        """The part of ``member_bytes`` that the solver takes, and about what a result keeps."""
         size = 1
-        if isinstance(game := one.game, jg.Game):
-            vectors = LIVE_VECTORS * sum(own.num_sequences for own in game.treeplexes)
-            numbers = 2 * max(leaf.size for leaf in jax.tree.leaves(game)) + vectors
-            size += numbers * self.problems.game.dtype.itemsize
+        if isinstance(game := self.problems.game, jg.Game):
+            sequences = sum(own.num_sequences for own in game.treeplexes)
+            size += LIVE_VECTORS * sequences * game.dtype.itemsize
         if not self.is_lanewise:
             # A population or a learner's memories may dwarf the game.
-            state = jax.eval_shape(begin, one)[1].state
+            state = jax.eval_shape(begin, self.tile_shapes(1).problems)[1].state
             size += 2 * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
         return size
 

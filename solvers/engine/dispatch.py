@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import warnings
 from typing import Any
 
@@ -9,15 +10,19 @@ import jax
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
-from jaxgames.extend import boards_over, is_traced, run_compiled, tuned_for
+from jaxgames.extend import boards_over, check_fits, is_traced, run_compiled, tuned_for
+from solvers.engine import xla
 from solvers.engine.audit import audited, needs_audit
 from solvers.engine.batch import Batch, flattened, unflattened
-from solvers.engine.chunks import run_chunks
+from solvers.engine.chunks import hand_back, run_chunks
 from solvers.engine.envelope import programs_to_differentiate
 from solvers.engine.loop import Budget
-from solvers.engine.paths import AnyMesh, choose
+from solvers.engine.paths import AnyMesh, Route, choose, pays_to_hand_back
 from solvers.engine.tiles import run_sharded, run_tiles
 from solvers.result import Result
+
+# A record is an iteration and a NashConv, and the loop holds two copies.
+RECORD_BYTES = 16
 
 
 def solve_batch(batch: Batch, budget: Budget, mesh: AnyMesh | None = None) -> Result:
@@ -30,16 +35,32 @@ def solve_batch(batch: Batch, budget: Budget, mesh: AnyMesh | None = None) -> Re
 
 
 def _placed(batch: Batch, budget: Budget, mesh: AnyMesh | None) -> Result:
-    route = dataclasses.replace(choose(batch, mesh), audit=needs_audit(batch.problems))
+    route, audit = choose(batch, mesh), needs_audit(batch.problems)
+    _check_trace_fits(batch, budget, route)
+    on_route = functools.partial(_on_route, route.in_line or route, budget, audit)
+    if route.in_line and pays_to_hand_back(batch, budget.iterations):
+        with jax.default_device(route.device):
+            return hand_back(batch, budget, dataclasses.replace(route, audit=audit), on_route)
+    return on_route(batch)
+
+
+def _on_route(route: Route, budget: Budget, audit: bool, batch: Batch) -> Result:
+    route = dataclasses.replace(route, audit=audit)
     # A device that is only compiled for cannot hold the constants that tracing makes.
-    with (
-        jax.default_device(None if tuned_for.value else route.device),
-        boards_over(route.board_mesh),
-    ):
+    present = None if tuned_for.value else route.device
+    with jax.default_device(present), boards_over(route.board_mesh):
         if route.from_host:
             return run_chunks(batch, budget, route)
         program = run_tiles if route.mesh is None else run_sharded
         return run_compiled(program, batch, budget, options=route.options, route=route)
+
+
+def _check_trace_fits(batch: Batch, budget: Budget, route: Route) -> None:
+    games = math.ceil(batch.size / (route.mesh.size if route.mesh else 1))
+    if budget.records > 1:
+        what = f"a trace of {budget.records:,} records for {games:,} game{'s' * (games > 1)}"
+        advice = "record less often, or use record_at"
+        check_fits(RECORD_BYTES * budget.records * games, what, advice, on_host=route.from_host)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -76,10 +97,13 @@ def _derivative(static: tuple[Any, ...], leaves: Any, tangents: Any) -> tuple[Re
 
 def _vmappable(batch: Batch, budget: Budget, mesh: AnyMesh | None) -> Result:
     """Each ``vmap`` around this merges its axis into the batch axis."""
+    is_mapped = any(getattr(leaf, "batch_dim", None) is not None for leaf in batch.leaves)
 
     @custom_vmap
     def core(*leaves: Any) -> Result:
-        return _placed(dataclasses.replace(batch, leaves=leaves), budget, mesh)
+        own = dataclasses.replace(batch, leaves=leaves)
+        # Under a ``vmap`` only the shapes of this are used, which are not worth a kernel.
+        return run_compiled(xla.run, own, budget) if is_mapped else _placed(own, budget, mesh)
 
     @core.def_vmap
     def with_outer_axis(outer: int, outer_mapped: list[bool], *leaves: Any) -> tuple[Result, Any]:

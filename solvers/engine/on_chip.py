@@ -14,6 +14,7 @@ from jax import lax
 from jax.extend.core import ClosedJaxpr
 from jaxtyping import Array, Int, Shaped
 
+from jaxgames.extend import varying
 from solvers.engine import scalars, xla
 from solvers.engine.backend import Backend
 from solvers.engine.batch import Batch
@@ -98,7 +99,7 @@ def kernel_steps(solver: Any, game: Any, state: Any, count: Int[Array, ""]) -> A
             lowering_semantics=mosaic_gpu.LoweringSemantics.Lane
         ),
     )(jnp.asarray(count, jnp.int32)[None], *(rows(inputs[index]) for index in present))
-    pairs = zip(outputs, moving, strict=True)
+    pairs = zip(varying(outputs, inputs), moving, strict=True)
     return jax.tree.unflatten(treedef, [out[:, :lanes].reshape(like.shape) for out, like in pairs])
 
 

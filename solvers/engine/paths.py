@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import AbstractMesh, Mesh
 
-from jaxgames.extend import device_of, is_traced, runs_now, tuned_for
+from jaxgames.extend import available_memory, device_of, is_traced, runs_now, tuned_for
 from solvers.engine import on_chip, xla
 from solvers.engine.backend import Backend
 from solvers.engine.batch import Batch
@@ -27,7 +27,7 @@ CPU_LANES, TUNED_CPU_LANES = 128, 64
 CPU_MAX_TILE_BYTES = 2**29
 # Lanes push a larger game out of the cache, and a tile that is not full helps only a tiny game.
 MAX_LANE_BYTES, MAX_NARROW_LANE_BYTES = 2**20, 2**14
-# On an accelerator a tile should be as wide as fits comfortably in memory.
+# On an accelerator a tile should be as wide as fits comfortably in memory, up to this.
 ACCELERATOR_TILE_BYTES = 2**32
 
 # At its default level LLVM unrolls a loop over 64 lanes, and then does not vectorise it.
@@ -40,10 +40,10 @@ ONE_CORE = ("xla_disable_hlo_passes", "cpu-parallel-task-assigner")
 ALL_CORES = ("xla_disable_hlo_passes", "small-while-loop-hoisting")
 MIN_BYTES_FOR_ALL_CORES = 2**26
 
-INSIDE_JIT = (
-    "Inside jit, XLA runs one tile at a time, without our compiler options. To use every core, "
-    "call solve outside jit, or set JAX_NUM_CPU_DEVICES and pass a mesh."
-)
+# A call back to Python pays once the iterations go through this many bytes: a few milliseconds.
+MIN_BYTES_TO_HAND_BACK = 2**27
+
+HANDED_BACK = "Your jit calls back to Python for them, unless the solve is too short to gain."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +60,8 @@ class Route:
     reason: str = dataclasses.field(compare=False)
     # Whether to check that a target was not reached by rounding alone.
     audit: bool = False
+    # Inside the caller's ``jit``, the route of a program that does not call back to the host.
+    in_line: "Route | None" = None
 
     @property
     def path(self) -> str:
@@ -69,9 +71,26 @@ class Route:
         return f"Path: {self.path}. {self.reason}"
 
 
-def choose(batch: Batch, mesh: AnyMesh | None = None, backends: tuple = ()) -> Route:
+def choose(batch: Batch, mesh: AnyMesh | None = None) -> Route:
     """The route of one problem or a flat batch."""
-    device, eager = tuned_for.value or device_of(batch), runs_now(batch)
+    eager = runs_now(batch)
+    route = _route(batch, mesh, eager)
+    one_cpu = route.device.platform == "cpu" and route.mesh is None
+    if eager or not (one_cpu and batch.is_batched and jax.sharding.get_abstract_mesh().empty):
+        return route
+    # Inside the caller's ``jit``, XLA would use one core, and none of our options.
+    direct = _route(batch, None, True)
+    if not (direct.from_host or direct.options):
+        return route
+    return dataclasses.replace(direct, reason=f"{direct.reason} {HANDED_BACK}", in_line=route)
+
+
+def pays_to_hand_back(batch: Batch, iterations: int) -> bool:
+    return batch.size * batch.member_bytes() * iterations >= MIN_BYTES_TO_HAND_BACK
+
+
+def _route(batch: Batch, mesh: AnyMesh | None, eager: bool) -> Route:
+    device = tuned_for.value or device_of(batch)
     mesh = _mesh_of(batch) if mesh is None else mesh
     if isinstance(mesh, Mesh) and list(mesh.devices.flat) == [device]:
         mesh = None
@@ -84,9 +103,19 @@ def choose(batch: Batch, mesh: AnyMesh | None = None, backends: tuple = ()) -> R
     on_cpu, share = device.platform == "cpu", math.ceil(batch.size / (mesh.size if mesh else 1))
     # Only the outermost ``jit`` may set options.
     options = _options(batch) if on_cpu and eager else ()
-    tile = _tile_size(batch, share, on_cpu, options) if batch.is_batched else 1
-    backend, declined = _first_willing(backends or BACKENDS, batch.tile_shapes(tile), device)
     on_host = on_cpu or any(isinstance(leaf, np.ndarray) for leaf in batch.own_leaves())
+    if not batch.is_batched:
+        tile = 1
+    elif on_cpu:
+        tile = _cpu_tile(batch, share, options)
+    else:
+        room = _room(device, 0 if on_host and eager else share * batch.state_bytes())
+        tile = _even_tile(share, room // batch.member_bytes())
+    backend, declined = _first_willing(BACKENDS, batch.tile_shapes(tile), device)
+    if backend.extra_bytes and tile > 1 and not on_cpu:
+        with tuned_for(device):
+            each = batch.member_bytes() + backend.extra_bytes(batch, device)
+        tile = _even_tile(share, room // each)
     from_host = mesh is None and share > tile and on_host and eager
 
     what = f"{batch.size:,} games run in tiles of {tile:,}" if batch.size > 1 else "One game runs"
@@ -94,8 +123,6 @@ def choose(batch: Batch, mesh: AnyMesh | None = None, backends: tuple = ()) -> R
     where = f"{board_mesh.size} {device.platform} devices, by its boards" if board_mesh else where
     fed = ", with a thread for each core" if on_cpu else ", sent from the host one by one"
     reason = [f"{what} on {where}{fed if from_host else ''}.", *declined]
-    if on_cpu and not eager and mesh is None and share > tile:
-        reason.append(INSIDE_JIT)
     return Route(backend, device, mesh, board_mesh, tile, from_host, options, " ".join(reason))
 
 
@@ -140,11 +167,24 @@ def _mesh_of(batch: Batch) -> AnyMesh | None:
     return None
 
 
-def _tile_size(batch: Batch, size: int, on_cpu: bool, options: Options) -> int:
+def _room(device: Any, results: int) -> int:
+    """The bytes of a tile on an accelerator: half of what is free beside the batch's results."""
+    # A device that is only described has no memory, and several hosts must choose alike.
+    if device.local_hardware_id is None or jax.process_count() > 1:
+        return ACCELERATOR_TILE_BYTES
+    free = available_memory(device)[0]
+    room = min(max(free - results, free / 8, 2) / 2, ACCELERATOR_TILE_BYTES)
+    # Each width compiles anew, so small changes in free memory must not change it.
+    return 2 ** int(math.log2(room))
+
+
+def _even_tile(size: int, widest: int) -> int:
+    return math.ceil(size / math.ceil(size / max(widest, 1)))
+
+
+def _cpu_tile(batch: Batch, size: int, options: Options) -> int:
     """How many of ``size`` games to solve side by side."""
     per_game = batch.member_bytes()
-    if not on_cpu:
-        return math.ceil(size / math.ceil(size * per_game / ACCELERATOR_TILE_BYTES))
     lanes = TUNED_CPU_LANES if VECTORISE_NARROW_TILES in options else CPU_LANES
     limit = MAX_LANE_BYTES if size >= lanes else MAX_NARROW_LANE_BYTES
     if batch.is_lanewise and per_game > limit:

@@ -1,6 +1,5 @@
 """Cuts a batch into a share for each device, and that into tiles, which run one after another."""
 
-import dataclasses
 import functools
 import math
 from typing import Any
@@ -9,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
-from jaxtyping import Array
+from jaxtyping import Array, Int
 
+from jaxgames.extend import varying
 from solvers.engine.audit import audited
 from solvers.engine.backend import Backend
 from solvers.engine.batch import Batch
@@ -20,21 +20,25 @@ from solvers.result import Result
 
 
 def run_tiles(batch: Batch, budget: Budget, wanted: int | None = None, *, route: Route) -> Result:
-    """Solves a batch tile by tile, in one program. Tiles past ``wanted`` games take no step."""
+    """Solves a batch tile by tile, in one program. Past ``wanted`` games it solves none."""
     tile = route.tile
     if batch.size <= tile:
         return _run_tile(batch, budget, route.backend, route.audit)
-    tiles = math.ceil(batch.size / tile)
-    tiled = [x.reshape(tiles, tile, *x.shape[1:]) for x in batch.padded(tiles * tile).own_leaves()]
-    needed = tile * jnp.arange(tiles) < (batch.size if wanted is None else wanted)
 
-    def solve_tile(step: tuple[list[Array], Array]) -> Result:
-        own, iterations = step
-        limited = dataclasses.replace(budget, iterations=iterations)
-        return _run_tile(batch.with_own_leaves(own), limited, route.backend, route.audit)
+    def solve_tile(start: Any) -> Result:
+        own = (lax.dynamic_slice_in_dim(leaf, start, tile) for leaf in batch.own_leaves())
+        return _run_tile(batch.with_own_leaves(own), budget, route.backend, route.audit)
 
-    results = lax.map(solve_tile, (tiled, jnp.where(needed, budget.iterations, 0)))
-    return jax.tree.map(lambda x: x.reshape(tiles * tile, *x.shape[2:])[: batch.size], results)
+    def with_tile(number: Int[Array, ""], results: Result) -> Result:
+        # A last tile that is not full goes back over some games, so the batch is never copied.
+        start = jnp.minimum(number * tile, batch.size - tile)
+        write = functools.partial(lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
+        return varying(jax.tree.map(write, results, solve_tile(start)), results)
+
+    like = jax.eval_shape(solve_tile, 0)
+    blank = jax.tree.map(lambda x: lax.empty((batch.size, *x.shape[1:]), x.dtype), like)
+    tiles = -(-(batch.size if wanted is None else wanted) // tile)
+    return lax.fori_loop(0, tiles, with_tile, varying(blank, batch))
 
 
 # Batches of any size share this trace. Inlined, it shows its tables to the program around it.

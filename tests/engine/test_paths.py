@@ -10,9 +10,10 @@ import solvers
 from jaxgames.core import policies, programs
 from solvers import Status
 from solvers.driver import flat_batch
-from solvers.engine import paths, tiles, xla
+from solvers.engine import chunks, paths, tiles, xla
 from solvers.engine.backend import Backend
 from solvers.engine.loop import Budget
+from solvers.host_arrays import without_keys
 
 CFR, RPS = solvers.CFR(), jg.load("biased_rps")
 on_a_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="a CPU's paths")
@@ -39,10 +40,37 @@ def test_explain_names_the_path_and_why_the_others_declined(game, solver, path, 
 
 
 @on_a_cpu
-def test_inside_jit_explain_names_the_way_out():
-    routes = []
-    jax.eval_shape(lambda games: routes.append(solvers.explain(games)), copies(300))
-    assert "JAX_NUM_CPU_DEVICES" in routes[0].reason
+def test_inside_jit_a_long_solve_is_handed_back_to_the_threads(monkeypatch):
+    solver, keys = solvers.XFP(noise=0.1), jax.random.split(jax.random.key(0), 300)
+
+    def solve(keys, iterations=7):
+        return jax.vmap(lambda key: solvers.solve(RPS, solver, iterations, key=key))(keys)
+
+    assert "callback" not in jax.jit(solve).lower(keys).as_text()
+    monkeypatch.setattr(paths, "MIN_BYTES_TO_HAND_BACK", 0)
+    # More solves wait for Python at once than JAX has threads.
+    many = jax.jit(lambda keys: [solve(keys, 7 + k) for k in range(2 * chunks._cores())])
+    assert "callback" in many.lower(keys).as_text()
+    found, expected = (without_keys(result) for result in (many(keys)[0], solve(keys)))
+    jax.tree.map(np.testing.assert_array_equal, found, expected)
+    exported = jax.export.export(jax.jit(lambda keys: solve(keys).nash_conv))(keys)
+    np.testing.assert_allclose(exported.call(keys), expected.nash_conv, atol=1e-5)
+
+
+@on_a_cpu
+def test_a_solve_that_closes_over_a_tracer_stays_in_the_callers_program(monkeypatch):
+    monkeypatch.setattr(paths, "MIN_BYTES_TO_HAND_BACK", 0)
+
+    def measured(factor):
+        result = solvers.solve(copies(3), CFR, 2, measure=lambda *given: {"x": 2 * factor})
+        return result.trace.measurements["x"]
+
+    np.testing.assert_array_equal(jax.jit(measured)(3.0), np.full((3, 1), 6.0))
+
+
+def test_a_trace_that_cannot_fit_is_refused_at_once():
+    with pytest.raises(jg.GameError, match="a trace of 1,000,000,000 records for 300 games needs"):
+        solvers.solve(copies(300), CFR, 10**9, record_every=1)
 
 
 def test_one_registration_puts_a_backend_under_solve_run_and_solve_many(monkeypatch):

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <ucontext.h>
 
+#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -13,7 +14,7 @@
 struct Index { unsigned x; } threadIdx, blockIdx, gridDim;
 double (*shared_memory)[];
 
-extern "C" { int backwards = 0, launches = 0, skipped_barrier = -1, largest_cluster = 16, watchdog = 0; }
+extern "C" { int backwards = 0, launches = 0, skipped_barrier = -1, largest_cluster = 16, watchdog = 0, launch_status = 0; }
 
 namespace {
 enum { SUCCESS = 0, INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500,
@@ -99,6 +100,9 @@ bool run(unsigned first, unsigned blocks, unsigned size, unsigned shared_bytes) 
 int launch(Function *f, unsigned blocks, unsigned together, unsigned size, unsigned other_sizes,
            unsigned shared_bytes, void *stream, void **given) {
   std::lock_guard<std::mutex> lock(one_at_a_time);
+  // A negative status stands for a fault that takes the process with it.
+  if (launch_status < 0) _Exit(-launch_status);
+  if (launch_status) return launch_status;
   if (stream != STREAM) return INVALID_HANDLE;
   if (contexts.empty()) return INVALID_CONTEXT;
   if (size > f->threads || size > 1024 || size % 32 || other_sizes != 1) return INVALID_VALUE;
@@ -119,6 +123,7 @@ void __nanosleep(unsigned) { pause_thread(); }
 
 extern "C" {
 int cuInit(unsigned flags) { return flags ? INVALID_VALUE : SUCCESS; }
+int cuDriverGetVersion(int *version) { return *version = 13000, SUCCESS; }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, SUCCESS; }
 // NVRTC asks any driver that is loaded for its private functions.
 int cuGetExportTable(void **, void *) { return NOT_FOUND; }

@@ -7,8 +7,13 @@ import pytest
 
 import jaxgames as jg
 import solvers
+from solvers.cli import main
+from solvers.driver import flat_batch
 from solvers.engine import paths, xla
-from solvers.engine.resident import driver, placement
+from solvers.engine.resident import backend, driver, loop, placement
+from tests.resident.stand_in import DescribedCard
+
+CALLBACK = "custom_call @xla_buffer_python"
 
 
 def matrices(size):
@@ -84,24 +89,34 @@ def test_a_sweep_by_vmap_inside_jit_goes_on_from_a_state(card, emulator, portabl
     assert found.iterations.tolist() == [10] * 3
 
 
-def test_it_traces_inside_a_shard_map_of_the_user(card):
+def test_it_runs_inside_a_shard_map_of_the_user(card, emulator, portably):
     split, mesh = jax.P("games"), jax.sharding.Mesh(jax.devices()[:1], "games")
 
-    @jax.shard_map(mesh=mesh, in_specs=split, out_specs=split)
     def gaps(games):
-        found = solvers.solve(games, solvers.MMD(0.3, 0.5), 3).nash_conv
-        assert jax.typeof(found).manual_axis_type.varying == {"games"}
-        return found
+        return solvers.solve(games, solvers.MMD(0.3, 0.5), 3).nash_conv
 
-    assert "buffer_callback" in str(jax.make_jaxpr(gaps)(matrices(2)))
+    sharded = jax.jit(jax.shard_map(gaps, mesh=mesh, in_specs=split, out_specs=split))
+    assert CALLBACK in sharded.lower(matrices(2)).as_text()
+    assert_close(sharded(matrices(2)), portably(lambda: gaps(matrices(2))))
+
+
+def test_a_program_that_cannot_call_back_takes_the_portable_loop(card, portably):
+    def solve(games):
+        result = solvers.solve(games, solvers.MMD(0.3, 0.5), 3, record_every=2)
+        return result.policy, result.trace.nash_conv
+
+    traced = jax.jit(solve).trace(matrices(2))
+    assert CALLBACK not in traced.lower(lowering_platforms=("tpu",)).as_text()
+    exported = jax.export.export(jax.jit(solve))(matrices(2))
+    assert_close(exported.call(matrices(2)), portably(lambda: solve(matrices(2))))
 
 
 def test_gradients_take_the_portable_path(card):
     def value(alpha):
         return solvers.solve(matrices(2), solvers.MMD(alpha, 0.5), 3).values[0, 0]
 
-    assert "buffer_callback" not in str(jax.make_jaxpr(jax.grad(value))(0.3))
-    assert "buffer_callback" in str(jax.make_jaxpr(value)(0.3))
+    assert CALLBACK not in jax.jit(jax.grad(value)).lower(0.3).as_text()
+    assert CALLBACK in jax.jit(value).lower(0.3).as_text()
 
 
 class Sorting(solvers.CFR):
@@ -126,6 +141,15 @@ def test_explain_says_what_the_kernel_lacks(solver, reason, card):
     assert f"Not resident: {reason}." in explanation.reason
 
 
+def test_a_schedule_that_closes_over_a_tracer_is_declined(card):
+    def reason(eta):
+        found.append(solvers.explain(matrices(2), solvers.MMD(0.3, lambda t: eta / t)).reason)
+
+    found = []
+    jax.eval_shape(reason, 0.5)
+    assert "closes over a traced array" in found[0]
+
+
 def test_a_kernel_that_would_be_too_long_is_declined(card, monkeypatch):
     monkeypatch.setattr(placement, "MAX_ROWS", 10)
     assert "more than 10 lines" in solvers.explain(matrices(2), solvers.XFP()).reason
@@ -136,7 +160,69 @@ def test_it_can_be_turned_off(card, monkeypatch):
     assert solvers.explain(matrices(3), solvers.CFR()).path == "lanes"
 
 
-def test_a_missing_package_gets_a_warning(card, monkeypatch):
-    monkeypatch.setattr(driver, "missing", lambda: "it needs the packages of jaxgames[cuda]")
-    with pytest.warns(UserWarning, match=r"jaxgames\[cuda\]"):
-        assert solvers.explain(matrices(2), solvers.CFR()).path != "resident"
+def test_explain_and_the_command_line_say_what_to_install(card, monkeypatch, capsys):
+    monkeypatch.setattr(driver, "missing", lambda: "No module named 'cuda'")
+    assert "cuda-bindings" in solvers.explain(matrices(2), solvers.CFR()).reason
+    assert main(["solve", "rock_paper_scissors", "--iterations", "1", "--quiet"]) == 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "pip install" in line
+
+
+@pytest.mark.skipif(bool(driver.missing()), reason="it needs NVIDIA's compiler")
+@pytest.mark.parametrize(("spec", "path"), [("kuhn_poker", "on_chip"), ("leduc_poker", "resident")])
+def test_explain_takes_a_card_that_is_only_described(spec, path, monkeypatch):
+    monkeypatch.delenv("JAXGAMES_ON_CHIP", raising=False)
+    route = solvers.explain(jg.stack([jg.load(spec)] * 256), solvers.CFR(), device=DescribedCard())
+    assert (route.path, route.tile) == (path, 256)
+
+
+@pytest.mark.parametrize(("allowed", "cluster"), [(16, 16), (10, 8), (7, 4), (1, 0), (0, 0)])
+def test_the_driver_says_how_large_a_cluster_may_be(allowed, cluster, untried_card, emulator):
+    if not emulator:
+        pytest.skip("a real card has one answer")
+    emulator.largest_cluster.value = allowed
+    assert driver.card(0).cluster == cluster
+
+
+@pytest.mark.parametrize(("record_every", "launches"), [(None, 5), (4, 10), (19, 6)])
+def test_a_card_that_drives_a_display_gets_short_launches(
+    record_every, launches, card, emulator, monkeypatch, portably
+):
+    if not emulator:
+        pytest.skip("only the stand-in counts launches")
+    emulator.watchdog.value = 1
+    driver.card.cache_clear()
+    games, target = matrices(5), np.array([10, 0.05, 0.05, 0.02, 0], np.float32)
+    tile, _ = flat_batch(games, solvers.CFR(), None, None, None)
+    kernel = loop.kernel_for(tile, driver.card(0))
+    # Launches of nine iterations are longer than some blocks, and shorter than others.
+    seconds = loop.WATCHED_SECONDS * 9.5 / loop.longest_launch(kernel, tile)
+    monkeypatch.setattr(loop, "WATCHED_SECONDS", seconds)
+    assert loop.longest_launch(kernel, tile) == 9
+
+    def solve():
+        options = {"target": target, "record_every": record_every} if record_every else {}
+        return solvers.solve(games, solvers.CFR(), 38, **options)
+
+    before = emulator.launches.value
+    found = jax.block_until_ready(solve())
+    assert emulator.launches.value - before >= launches
+    assert_close(found, portably(solve))
+
+
+def test_tiles_fit_in_the_free_memory_with_the_kernels_own_buffers(monkeypatch):
+    device = DescribedCard()
+    device.local_hardware_id, card = 0, driver.card_of(DescribedCard())
+    monkeypatch.setattr(driver, "card", lambda _: card)
+    monkeypatch.setattr(paths, "BACKENDS", (backend.BACKEND._replace(declines=lambda *_: None),))
+    alphas, game = np.ones(10**6, np.float32), jg.load("biased_rps")
+    batch, _ = flat_batch(game, solvers.MMD(alphas), None, None, None)
+    each = batch.member_bytes() + backend.extra_bytes(batch, device)
+    assert each > 1.5 * batch.member_bytes()
+    for free in (10**7, 10**8):
+        device.memory_stats = lambda free=free: {
+            "bytes_limit": 10**10,
+            "bytes_in_use": 10**10 - free,
+        }
+        tile = solvers.explain(game, solvers.MMD(alphas), device=device).tile
+        assert free / 8 < tile * each <= free / 2

@@ -8,6 +8,7 @@ from jaxtyping import ArrayLike
 
 import jaxgames as jg
 import solvers
+from jaxgames.extend import tuned_for
 from solvers import Status
 from solvers.driver import flat_batch
 from solvers.engine import paths
@@ -15,6 +16,7 @@ from solvers.engine.batch import Batch
 from solvers.engine.chunks import run_chunks
 from solvers.engine.loop import Budget, Problem
 from solvers.schedules import Scheduled
+from tests.resident.stand_in import DescribedCard
 
 pytestmark = pytest.mark.usefixtures("x64")
 CFR = solvers.CFR()
@@ -83,7 +85,9 @@ def test_chance_initial_policies_and_hyperparameters_batch():
 def test_a_batch_in_the_hosts_memory_is_solved_in_chunks(monkeypatch):
     games = jax.device_get(random_kuhn(10))
     expected = solvers.solve(games, CFR, 20)
-    monkeypatch.setattr(paths, "device_of", lambda batch: mock.Mock(platform="tpu"))
+    monkeypatch.setattr(
+        paths, "device_of", lambda batch: mock.Mock(platform="tpu", local_hardware_id=None)
+    )
     monkeypatch.setattr(paths, "ACCELERATOR_TILE_BYTES", 10_000)
     batch, _ = flat_batch(games, CFR, None, None, None)
     route = paths.choose(batch)
@@ -99,7 +103,8 @@ def test_a_solver_with_a_large_state_gets_narrower_tiles(platform):
         keys = jax.random.split(jax.random.key(0), 1000)
         problem = Problem(game, solver, None, keys, None)
         batch = Batch.of(problem, ((), (), (), (1000,), ()), (1000,))
-        return paths._tile_size(batch, 1000, platform == "cpu", ())
+        with tuned_for(DescribedCard() if platform == "gpu" else jax.devices("cpu")[0]):
+            return paths.choose(batch).tile
 
     kuhn, budget = jg.load("kuhn_poker"), {"cpu": 2**29, "gpu": 2**32}[platform]
     assert tile(solvers.FSP(), kuhn) >= paths.CPU_LANES

@@ -7,16 +7,35 @@ import jax
 import numpy as np
 import optax
 import pytest
+from jax.sharding import AbstractDevice, AbstractMesh
 
 import jaxgames as jg
 import solvers
 from jaxgames.core import kernels
+from jaxgames.extend import tuned_for
+from solvers.engine import paths
 from solvers.registry import SOLVERS
+from tests.resident.stand_in import DescribedCard
+
+H100 = DescribedCard()
+# XLA's two backends take one game and a batch. The kernels take the solvers that are lanewise.
+LANEWISE = [name for name, make in SOLVERS.items() if getattr(make(), "lanewise", False)]
+EVERY_BACKEND = pytest.mark.parametrize(
+    ("solver", "backend"),
+    [(name, "xla") for name in SOLVERS]
+    + [(name, kernel) for kernel in ("resident", "on_chip") for name in LANEWISE],
+    indirect=["solver"],
+)
 
 
 @pytest.fixture(params=list(SOLVERS))
 def solver(request):
     return SOLVERS[request.param]()
+
+
+def use_only(backend, monkeypatch):
+    kept = [own for own in paths.BACKENDS if own.name in (backend, "lanes", "plain")]
+    monkeypatch.setattr(paths, "BACKENDS", tuple(kept))
 
 
 @functools.cache
@@ -36,7 +55,13 @@ def numbers(tree):
     return [plain(leaf) for leaf in jax.tree.leaves(tree)]
 
 
-def test_a_solver_resumes_batches_and_keeps_its_shapes(solver):
+@EVERY_BACKEND
+def test_a_solver_resumes_batches_and_keeps_its_shapes(solver, backend, request, monkeypatch):
+    if backend == "resident":
+        request.getfixturevalue("card")
+    elif backend == "on_chip" and getattr(jax.devices()[0], "compute_capability", "") != "9.0":
+        pytest.skip("the Pallas kernel runs only on a Hopper GPU")
+    use_only(backend, monkeypatch)
     if hasattr(solver, "optimizer"):
         # The presets' optimizers normalise gradients, which magnifies the rounding of a batch.
         solver = dataclasses.replace(solver, optimizer=optax.sgd)
@@ -66,18 +91,25 @@ def test_a_solver_resumes_batches_and_keeps_its_shapes(solver):
             np.testing.assert_allclose(np.asarray(batched)[index], rows, atol=1e-3)
 
 
-def test_a_solver_lowers_for_accelerators_and_inside_shard_map(solver, monkeypatch):
-    monkeypatch.setenv("JAXGAMES_ON_CHIP", "0")
-    mesh, split = jax.sharding.Mesh(jax.devices()[:1], "games"), jax.P("games")
+@EVERY_BACKEND
+def test_a_solver_lowers_for_accelerators_and_inside_shard_map(solver, backend, monkeypatch):
+    use_only(backend, monkeypatch)
+    hopper = AbstractDevice("NVIDIA H100 80GB HBM3", None, "cuda")
+    mesh, split = AbstractMesh((1,), ("games",), abstract_device=hopper), jax.P("games")
+    games, key = jg.stack(two_games()), jax.random.key(0)
 
+    @jax.jit
     @jax.shard_map(mesh=mesh, in_specs=(split, jax.P()), out_specs=split)
     def solve(games, key):
         return solvers.solve(games, solver, 3, key=key).nash_conv
 
-    export = jax.export.export(jax.jit(solve), platforms=["cuda", "tpu"])
-    program = export(jg.stack(two_games()), jax.random.key(0)).mlir_module()
-    assert "callback" not in program
-    assert "xf64>" not in program
+    with tuned_for(H100):
+        path, traced = solvers.explain(games, solver).path, solve.trace(games, key)
+    platforms = ("cuda", "tpu") if backend == "xla" else ("cuda",)
+    program = traced.lower(lowering_platforms=platforms).as_text()
+    assert ("custom_call @mosaic_gpu" in program) == (path == "on_chip")
+    assert ("callback" in program) == (path == "resident")
+    assert backend != "xla" or "xf64>" not in program
 
 
 @pytest.mark.parametrize("platform", ["cpu", "gpu", "tpu"])

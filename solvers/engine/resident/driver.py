@@ -4,12 +4,15 @@ import contextlib
 import ctypes
 import functools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from solvers.engine.resident.source import Kernel
 from solvers.engine.resident.teams import MAX_BLOCK, Card
 
+# What JAX calls the platform of NVIDIA's cards.
+PLATFORM = "cuda"
 # Division is within two units of the last place, as in XLA's own kernels.
 OPTIONS = (
     "--std=c++17",
@@ -19,6 +22,10 @@ OPTIONS = (
 )
 # A cluster of more than eight blocks needs a permission, and a card with room for it.
 PORTABLE_CLUSTER, LARGEST_CLUSTER = 8, 16
+
+
+class CudaError(RuntimeError):
+    """NVIDIA's compiler or driver has refused."""
 
 
 class Compiled(NamedTuple):
@@ -35,8 +42,21 @@ def missing() -> str | None:
 
         _checked(nvrtc.nvrtcVersion())
     except (ImportError, RuntimeError) as error:
-        return f"it needs the packages of jaxgames[cuda] ({str(error).splitlines()[0]})"
+        return cause_of(error)
     return None
+
+
+def versions() -> tuple[int, ...]:
+    """Those of the driver and of the compiler."""
+    from cuda.bindings import driver, nvrtc
+
+    return _checked(driver.cuDriverGetVersion()), *nvrtc.nvrtcVersion()[1:]
+
+
+def cause_of(error: Exception) -> str:
+    """One line, though XLA wraps what a callback raises in its traceback."""
+    found = re.search(r"CUDA failed with \w+", str(error))
+    return found[0] if found else str(error).partition("\n")[0]
 
 
 def card_of(device: Any) -> Card:
@@ -101,7 +121,7 @@ def compiled(source: str, capability: int) -> Compiled:
         _checked(nvrtc.nvrtcGetProgramLog(program, log))
         report = log.rstrip(b"\0").decode()
         if failed:
-            raise RuntimeError(f"the resident kernel did not compile:\n{report}")
+            raise CudaError(f"the kernel did not compile: {report[:500].strip()}")
         code = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
         _checked(nvrtc.nvrtcGetCUBIN(program, code))
         return Compiled(bytes(code), report)
@@ -164,5 +184,5 @@ def _loaded(code: bytes, shared_bytes: int, cluster: int, context: int) -> Any:
 def _checked(returned: tuple[Any, ...]) -> Any:
     status, *results = returned
     if status:
-        raise RuntimeError(f"CUDA failed with {status.name}; JAXGAMES_ON_CHIP=0 avoids the kernel")
+        raise CudaError(f"CUDA failed with {status.name}; JAXGAMES_ON_CHIP=0 avoids the kernel")
     return results[0] if results else None

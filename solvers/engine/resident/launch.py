@@ -58,6 +58,15 @@ def launch(kernel: Kernel, arguments: Sequence[Array], records: int) -> tuple[li
     return results, Trace(by_game(iterations), by_game(nash_conv))
 
 
+def buffer_bytes(kernel: Kernel) -> int:
+    """The device memory that a launch takes for each game, beside its arguments and results."""
+    buffers = kernel.inputs + kernel.outputs
+    columns = kernel.team.size * sum(len(own.columns) * own.dtype.itemsize for own in buffers)
+    scratch = 0 if kernel.team.cooperative else kernel.scratch_bytes // kernel.team.games
+    # Each buffer is there twice while it is laid out.
+    return 2 * columns + scratch
+
+
 def handles(context: Any, buffers: Sequence[Any]) -> tuple[int, list[int]]:
     """XLA's stream, and the addresses of its buffers on the GPU."""
     return context.stream, [buffer.__cuda_array_interface__["data"][0] for buffer in buffers]

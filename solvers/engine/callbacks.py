@@ -1,0 +1,60 @@
+"""Lets a traced solve call back into Python, in those programs that can.
+
+Only when the caller's ``jit`` is lowered is it known whether the program runs here, on which
+platform and on how many devices. So the choice waits until then, as in ``lax.platform_dependent``,
+and the way that is not taken is never traced.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+
+from jaxgames.extend import varying
+
+
+def where_callbacks_work(
+    platform: str, calling: Callable, portable: Callable, like: Any, *arguments: Any
+) -> Any:
+    """``calling(*arguments)`` on ``platform``, and ``portable(*arguments)`` anywhere else.
+
+    An exported program takes the second too, as does one that the compiler splits among devices.
+    Both give arrays of the shapes in ``like``, and neither may close over a tracer.
+    """
+    (leaves, inputs), (shapes, outputs) = jax.tree.flatten(arguments), jax.tree.flatten(like)
+    x64 = jax.config.jax_enable_x64
+
+    def flat(function: Callable, *leaves: Any) -> list[Any]:
+        with jax.enable_x64(x64):
+            return jax.tree.leaves(function(*inputs.unflatten(leaves)))
+
+    results = _EITHER.bind(
+        *leaves,
+        platform=platform,
+        calling=functools.partial(flat, calling),
+        portable=functools.partial(flat, portable),
+        shapes=tuple((x.shape, x.dtype) for x in shapes),
+    )
+    return varying(outputs.unflatten(results), arguments)
+
+
+def _lowered(
+    context: Any, *operands: Any, platform: str, calling: Callable, portable: Callable, **_: Any
+) -> Any:
+    module, devices = context.module_context, context.module_context.axis_context
+    if isinstance(devices, mlir.SPMDAxisContext):
+        on_one_device = devices.manual_axes == set(devices.mesh.axis_names)
+    else:
+        on_one_device = devices.num_devices == 1
+    runs_here = list(module.platforms) == [platform] and not module.lowering_parameters.for_export
+    return mlir.lower_fun(calling if runs_here and on_one_device else portable)(context, *operands)
+
+
+_EITHER = Primitive("where_callbacks_work")
+_EITHER.multiple_results = True
+_EITHER.def_impl(lambda *leaves, portable, **_: portable(*leaves))
+_EITHER.def_abstract_eval(lambda *_, shapes, **__: [jax.core.ShapedArray(*own) for own in shapes])
+mlir.register_lowering(_EITHER, _lowered, cacheable=False)
