@@ -41,8 +41,11 @@ class PayoffScale(NamedTuple):
         unit = xp.where(largest > 2.0 ** (3 * bits // 4), one * 2.0 ** (bits // 4), one)
         unit = xp.where((largest > 0) & (largest < 2.0 ** (-bits // 4)), 2.0 ** (-bits // 2), unit)
 
-        nearest = xp.take_along_axis(payoffs, xp.abs(payoffs).argmin(-1, keepdims=True), axis=-1)
-        distance = abs(payoffs / unit - nearest / unit)
+        # On a CPU, XLA's argmin takes ten times as long as these two minima.
+        further = xp.abs(payoffs) > xp.abs(payoffs).min(-1, keepdims=True)
+        places = xp.where(further, payoffs.shape[-1], xp.arange(payoffs.shape[-1]))
+        nearest = xp.take_along_axis(payoffs, places.min(-1, keepdims=True), axis=-1)
+        distance = abs(payoffs * (one / unit) - nearest / unit)
         widest = distance.max(-1, keepdims=True)
         finest = xp.where(distance > 0, distance, widest).min(-1, keepdims=True)
         # A neighbour in the last bit may be a tie but for rounding, which must not be magnified.

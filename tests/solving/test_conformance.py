@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import optax
 import pytest
-from jax.sharding import AbstractDevice, AbstractMesh
+from jax.sharding import AbstractDevice, AbstractMesh, AxisType
 
 import jaxgames as jg
 import solvers
@@ -95,8 +95,8 @@ def test_a_solver_resumes_batches_and_keeps_its_shapes(solver, backend, request,
 def test_a_solver_lowers_for_accelerators_and_inside_shard_map(solver, backend, monkeypatch):
     use_only(backend, monkeypatch)
     hopper = AbstractDevice("NVIDIA H100 80GB HBM3", None, "cuda")
-    mesh, split = AbstractMesh((1,), ("games",), abstract_device=hopper), jax.P("games")
-    games, key = jg.stack(two_games()), jax.random.key(0)
+    mesh = AbstractMesh((1,), ("games",), (AxisType.Auto,), abstract_device=hopper)
+    games, key, split = jg.stack(two_games()), jax.random.key(0), jax.P("games")
 
     @jax.jit
     @jax.shard_map(mesh=mesh, in_specs=(split, jax.P()), out_specs=split)
