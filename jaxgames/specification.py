@@ -28,7 +28,7 @@ def parse(spec: str) -> Call:
     """Parses ``name`` or ``name(value, argument=value)``.
 
     A value is a number, a string, ``true``, ``false`` or ``none`` (capitalised or not), a list
-    (which becomes a tuple), or a nested call. Any other bare word is a string.
+    (which becomes a tuple), a dict, or a nested call. Any other bare word is a string.
     """
     if len(spec) > _MAX_LENGTH:
         raise GameError(f"the specification {spec[:40]!r}... is over {_MAX_LENGTH:,} characters")
@@ -114,9 +114,20 @@ def _value(node: ast.expr) -> Any:
             return _WORDS.get(word.lower(), word)
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return tuple(map(_value, items))
+        case ast.Dict(keys=keys, values=values) if all(keys):
+            found = {_key(key): _value(value) for key, value in zip(keys, values, strict=True)}
+            if len(found) < len(keys):
+                raise ValueError(f"{ast.unparse(node)} has a key twice")
+            return found
         case ast.Call():
             return _call(node)
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
             if type(number := _value(operand)) in (int, float):
                 return -number if isinstance(sign, ast.USub) else number
-    raise ValueError(f"{ast.unparse(node)} is not a number, a string, a list or a call")
+    raise ValueError(f"{ast.unparse(node)} is not a number, a string, a list, a dict or a call")
+
+
+def _key(node: Any) -> str | int:
+    if not isinstance(key := _value(node), str | int):
+        raise ValueError(f"the key {ast.unparse(node)} is neither a word nor an integer")
+    return key

@@ -19,6 +19,7 @@ def test_values_are_read_as_in_python_with_bare_words_as_strings():
     call = parse(" f(-2, a=1e-3, b=true, c=False, d=none, e=[0.5, 'all-in', [1]], g=tree, h=-inf)")
     expected = {"a": 1e-3, "b": True, "c": False, "d": None, "e": (0.5, "all-in", (1,))}
     assert call == Call("f", (-2,), expected | {"g": "tree", "h": -math.inf})
+    assert parse("f({flop: '50%', 0: {'a': 1}})").args == ({"flop": "50%", 0: {"a": 1}},)
     assert parse("f") == parse("f()") == Call("f", (), {})
 
 

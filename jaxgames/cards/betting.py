@@ -15,24 +15,24 @@ from jaxgames.errors import GameError
 FOLD, SHOWDOWN = -2, -3
 # Every node costs a row per hand, so this is already millions of infosets on a river.
 MAX_BETTING_NODES = 5_000
+# Each node's name holds its line, so names grow with the square of this.
+MAX_LINE = 1_024
 
 
 class BettingTree(PublicTree):
     """A public tree whose terminals are ``FOLD`` and ``SHOWDOWN``."""
 
-    def find_decision(self, line: str) -> int:
-        """The node after actions such as ``"check bet50"``; the root for an empty line."""
-        node = 0
-        for label in line.replace("/", " ").split():
-            if label not in self.actions(node):
-                raise GameError(
-                    f"the line {line!r} has {label!r} where the choices are "
-                    f"{', '.join(self.actions(node)) or 'none'}"
-                )
-            node = self.children[node][self.actions(node).index(label)]
-        if self.player[node] < 0:
-            raise GameError(f"nobody moves after the line {line!r}: the betting is over")
-        return node
+    def keeps_actions(self, other: "BettingTree", player: int) -> bool:
+        """Whether a player has all the actions of ``other``, on the lines that both trees have."""
+        pairs = [(0, 0)]
+        for own, theirs in pairs:
+            children = dict(zip(self.actions(own), self.children[own], strict=True))
+            for label, child in zip(other.actions(theirs), other.children[theirs], strict=True):
+                if label in children:
+                    pairs.append((children[label], child))
+                elif other.player[theirs] == player:
+                    return False
+        return True
 
 
 class Spot(NamedTuple):
@@ -152,12 +152,15 @@ def betting_tree(
 ) -> tuple[BettingTree, Float[np.ndarray, " N"]]:
     """The tree for two players, and what the loser would pay if the hand ended at each node."""
     walk = unfold(first or Spot.opening(ante, (None, None))._replace(stack=stack), sizing, streets)
-    parents, lines, spots = zip(*itertools.islice(walk, max_nodes), strict=True)
-    if next(walk, None):
-        raise GameError(
-            f"the betting tree has more than {max_nodes:,} nodes; allow fewer bet sizes or raises"
-        )
+    nodes: list[tuple[int, str, Spot]] = []
+    for parent, line, spot in walk:
+        if len(nodes) == max_nodes or len(line) > MAX_LINE:
+            excess = f"more than {max_nodes:,} nodes"
+            if len(line) > MAX_LINE:
+                excess = f"a line of more than {MAX_LINE:,} moves"
+            raise GameError(f"the betting tree has {excess}; allow fewer bet sizes or raises")
+        nodes.append((parent, line[-1] if line else "", spot))
+    parents, labels, spots = zip(*nodes, strict=True)
     players = np.array([spot.player for spot in spots], np.int32)
-    labels = ("", *(line[-1] for line in lines[1:]))
     stakes = np.array([min(spot.totals) for spot in spots])
     return BettingTree(np.array(parents, np.int32), players, labels), stakes

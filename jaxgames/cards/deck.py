@@ -1,7 +1,7 @@
 """The 52 cards and the 1,326 two-card hands, and how they are written."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -52,6 +52,11 @@ def parse_cards(text: str) -> Int[np.ndarray, " cards"]:
 
 def format_cards(cards: Iterable[int]) -> str:
     return "".join(CARD_NAMES[card] for card in cards)
+
+
+def format_board(cards: Sequence[int]) -> str:
+    """The flop from high to low, and then the turn and the river."""
+    return " ".join(CARD_NAMES[card] for card in (*sorted(cards[:3], reverse=True), *cards[3:]))
 
 
 def blocked_by(cards: Int[np.ndarray, " cards"]) -> Bool[np.ndarray, " 1326"]:

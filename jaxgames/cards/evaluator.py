@@ -12,6 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgames.errors import GameError
+from jaxgames.tracing import is_visible
+
 CATEGORIES = (
     "high card",
     "pair",
@@ -37,7 +40,21 @@ def hand_strength(cards: Integers) -> Integers:
 
     Returns:
         One int32 per hand.
+
+    Raises:
+        GameError: A hand has a card twice, or a number that is no card. A traced one gets -1.
     """
+    xp: Any = jnp if isinstance(cards, jax.Array) else np
+    distinct = sum(xp.bitwise_count(suit) for suit in suit_sets(cards))
+    valid = (distinct == (cards != -1).sum(axis=-1)) & (cards < 4 * _SET_BITS).all(axis=-1)
+    if is_visible(valid) and not valid.all():
+        wrong = np.asarray(cards)[~np.asarray(valid)][0].tolist()
+        raise GameError(f"a hand is distinct cards from 0 to 51, and -1 for none, not {wrong}")
+    return xp.where(valid, strength_of(cards), -1)
+
+
+def strength_of(cards: Integers) -> Integers:
+    """``hand_strength`` of cards that are known to be distinct."""
     xp: Any = jnp if isinstance(cards, jax.Array) else np
     clubs, diamonds, hearts, spades = suits = suit_sets(cards)
     held = clubs | diamonds | hearts | spades

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ _TYPOGRAPHY = str.maketrans("♣♦♥♠♧♢♡♤–−", "cdhscdhs--", "\uf
 _ENTRY = re.compile(r"\[[^\[\]]*\]|[^\s,;\[]+|\[")
 # What may be a weight with a decimal comma. In "AA:0,75" the 75 may also be a hand.
 _COMMA_WEIGHT = re.compile(r":(?:[0-9]+,[0-9]+%|1,0+|0,([0-9]+))(?![^\s,;\[])")
+_BARE_BRACKET = re.compile(r"\[([0-9.,]+)\]")
 _LEADING_WEIGHT = re.compile(f"([0-9.]+):(random|[{RANKS}]{{2}}[^.%]*|[{RANKS}][{SUITS}].*)", re.I)
 
 
@@ -46,7 +48,7 @@ def parse_range(text: str) -> Float[np.ndarray, " 1326"]:
     (``QQ``, ``AKs``, ``AKo``, ``AK``), one of those and the better ones (``QQ+``, ``ATs+``,
     ``98s+``), a span (``99-66``, ``A5s-A2s``, ``T9s-65s``) or ``any``. A weight is written
     ``AA:0.5``, ``AA:50%``, ``[50]AA,KK[/50]`` or ``50:AA,KK``. A later entry replaces the weight
-    that an earlier one gave.
+    that an earlier one gave, but may not widen it: other tools read ``AA:0.5,QQ+`` otherwise.
 
     Raises:
         GameError: An entry is malformed or ambiguous; the message quotes it.
@@ -56,9 +58,18 @@ def parse_range(text: str) -> Float[np.ndarray, " 1326"]:
     weights, entries = np.zeros(len(HANDS)), _entries(text)
     # Once one weight clearly comes first, "75:22" is a pair of twos as well.
     leading = any(map(_has_leading_weight, entries))
+    # A text whose weights in front are all at most 1 may mean them as fractions.
+    percents = [_percent_in_front(entry, leading) for entry in entries]
+    fractions = max(percents, default=0) <= 1
     usual, opened = 1.0, None
-    for entry in entries:
+    earlier: dict[int, tuple[str, float]] = {}
+    for entry, percent in zip(entries, percents, strict=True):
         try:
+            if fractions and percent:
+                raise GameError(
+                    f"a weight in front is in percent; write AA:{percent:g}% for that, or "
+                    f"AA:{percent:g} for {100 * percent:g}%"
+                )
             if entry.startswith("["):
                 opened = _next_block(opened, entry)
                 usual = 1.0 if opened is None else opened
@@ -68,7 +79,10 @@ def parse_range(text: str) -> Float[np.ndarray, " 1326"]:
                 usual, hands, colon = _weight(hands + "%"), weight, ""
             elif colon and opened is not None:
                 raise GameError("the brackets round it give it a weight already")
-            weights[_members(hands)] = _weight(weight) if colon else usual
+            members, given = _members(hands), _weight(weight) if colon else usual
+            _check_narrows(earlier, members, given)
+            weights[members] = given
+            earlier[_as_bits(members)] = entry, given
         except GameError as error:
             raise GameError(f"malformed entry {entry!r} in {_called(text)}: {error}") from None
     if opened is not None:
@@ -108,6 +122,29 @@ def _has_leading_weight(entry: str) -> bool:
     """Whether an entry such as ``50:AA`` cannot be hands and then a weight."""
     match = _LEADING_WEIGHT.fullmatch(entry)
     return match is not None and not (_CLASS.fullmatch(match[1]) and match[2].isdecimal())
+
+
+def _percent_in_front(entry: str, leading: bool) -> float:
+    """The number in ``50:AA`` or ``[50]``, where no sign shows that it is in percent; else 0."""
+    match = _BARE_BRACKET.fullmatch(entry) or (leading and _LEADING_WEIGHT.fullmatch(entry))
+    try:
+        return float(match[1].replace(",", ".")) if match else 0
+    except ValueError:  # ``_weight`` refuses it.
+        return 0
+
+
+def _as_bits(members: Bool[np.ndarray, " 1326"]) -> int:
+    return int.from_bytes(np.packbits(members).tobytes())
+
+
+def _check_narrows(
+    earlier: Mapping[int, tuple[str, float]], members: Bool[np.ndarray, " 1326"], weight: float
+) -> None:
+    """Refuses to undo an exception, which makes sense only where the earlier entry wins."""
+    hands = _as_bits(members)
+    for theirs, (entry, before) in earlier.items() if hands.bit_count() > 1 else ():
+        if before != weight and theirs != hands and theirs & hands == theirs:
+            raise GameError(f"it would undo the earlier {entry!r}; put the wider entry first")
 
 
 def _next_block(opened: float | None, bracket: str) -> float | None:

@@ -62,6 +62,8 @@ class Game:
     is_normal_form: ClassVar[bool] = False
     # The advice in an error, where a list of terminals is needed and the form has none.
     way_to_a_tree: ClassVar[str] = 'load it with form="tree"'
+    # What an error adds, where a stored policy or run is for other moves than this game has.
+    way_to_a_stored_game: ClassVar[str] = ""
 
     @classmethod
     def example(cls) -> "Game":
@@ -120,6 +122,19 @@ class Game:
     def infoset_name(self, player: int, row: int) -> str:
         """The name of one row. A large game finds it without listing the others."""
         return self.treeplex(player).name_at(row)
+
+    def rows_by_name(self, player: int) -> Mapping[str, int]:
+        """Every infoset's row. Where a form merges equivalent infosets, they share one."""
+        return self.treeplex(player).row_of
+
+    def row_named(self, player: int, name: str) -> int | None:
+        """The row of one infoset; None if there is no such name."""
+        return self.treeplex(player).row_of.get(name)
+
+    @property
+    def num_names(self) -> int:
+        """How many entries ``rows_by_name`` has, for all players together."""
+        return sum(own.shape[0] for own in self.treeplexes)
 
     def actions(self, player: int) -> tuple[Labels, ...]:
         """Per row of a player's policy, the labels of its legal actions."""

@@ -24,14 +24,14 @@ def check_is_game(game: Any) -> None:
         raise GameError(f"expected a Game, not {kind_of(game)}")
 
 
-def can_list_names(game: Game) -> bool:
+def can_list_names(game: Game, *, rows_only: bool = False) -> bool:
     """Whether the infosets have names already, as in a tree, or are few enough to be given some."""
-    count = sum(own.shape[0] for own in game.treeplexes)
+    count = sum(own.shape[0] for own in game.treeplexes) if rows_only else game.unlocked.num_names
     return count <= MAX_NAMES or game.unlocked.tree is not None
 
 
-def check_can_list_names(game: Game) -> None:
-    if not can_list_names(game):
+def check_can_list_names(game: Game, *, rows_only: bool = False) -> None:
+    if not can_list_names(game, rows_only=rows_only):
         raise GameError(
             f"this game has over {MAX_NAMES:,} infosets, too many to list by name; "
             "keep its policies as arrays, or in .npz files"

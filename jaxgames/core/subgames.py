@@ -31,8 +31,8 @@ def subgame(game: Game, policy: Policy, at: tuple[int, Any], **sizes: Any) -> Ga
         at: A player, and the name or the row of one of that player's infosets, or a list of them.
             In hold'em a line will do, such as ``"check bet50 call Ks"``, whoever moves there.
         **sizes: For a game from ``poker.postflop``, the subgame's own ``bets``, ``raises``,
-            ``donks``, ``max_raises``, ``add_all_in`` and ``force_all_in``. If any is given, the
-            others have the defaults of ``postflop``.
+            ``donks``, ``max_raises``, ``add_all_in``, ``force_all_in`` and ``chip``. What is not
+            given stays as in the game, down to one player's sizes on one street.
 
     Raises:
         GameError: The form has no subgames, or the policy never reaches this one. Under ``jit``

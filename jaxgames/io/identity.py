@@ -67,11 +67,12 @@ def check_game(header: Mapping[str, Any], game: Game) -> None:
     """Refuses a policy that was stored for another game."""
     if "fingerprint" not in header or (stored := str(header["fingerprint"])) == identity(game):
         return
-    same_structure = stored.startswith(game.fingerprint[:16])
+    cause = "the payoffs or probabilities differ"
+    if not stored.startswith(game.unlocked.fingerprint[:16]):
+        cause = "the moves or names differ" + game.unlocked.way_to_a_stored_game
     raise GameError(
         f"this policy is for {_called(header.get('game'))} (fingerprint {stored}), not for "
-        f"{_called(game.name)} (fingerprint {identity(game)}): "
-        + ("the payoffs or probabilities differ" if same_structure else "the moves or names differ")
+        f"{_called(game.name)} (fingerprint {identity(game)}): {cause}"
     )
 
 

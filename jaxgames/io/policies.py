@@ -24,7 +24,7 @@ from jaxgames.io.disk import (
 )
 from jaxgames.io.identity import check_format, check_game, make_header
 from jaxgames.io.numbers import format_numbers
-from jaxgames.tables import policy_from_table
+from jaxgames.tables import by_name, dense_rows, policy_from_table
 from jaxgames.tracing import is_visible
 
 POLICY_SUFFIXES = (".json", ".csv", ".npz")
@@ -50,7 +50,7 @@ def save_policy(game: Game, policy: Policy, path: PathLike) -> None:
         if suffix == ".npz":
             write_npz(file, header, {f"policy_{p}": rows for p, rows in enumerate(arrays)})
         else:
-            table = [_as_texts(game, player, rows) for player, rows in enumerate(arrays)]
+            table = [by_name(game, p, format_numbers(x).tolist()) for p, x in enumerate(arrays)]
             lines = policy_text.format_json if suffix == ".json" else policy_text.format_csv
             file.writelines(line.encode(errors="backslashreplace") for line in lines(header, table))
 
@@ -97,6 +97,7 @@ def read_lock(
             if absent := [player for player in players if player not in table]:
                 raise GameError(f"there is no entry for player {absent[0]!r}")
             table = {player: table[player] for player in players}
+        table = {player: _as_lock(game, player, entry) for player, entry in table.items()}
         # Locking here puts the name of the file into any error.
         if not any(rows.any() for rows in lock(game, table).locked):
             raise GameError("the file locks nothing")
@@ -112,14 +113,15 @@ def _suffix_for(game: Game, path: PathLike, batch_shape: tuple[int, ...]) -> str
     return suffix
 
 
-def _as_texts(game: Game, player: int, rows: np.ndarray) -> dict[str, dict[str, str]]:
-    texts = format_numbers(rows).tolist()
-    return {
-        name: dict(zip(labels, row, strict=False))
-        for name, labels, row in zip(
-            game.infosets(player), game.actions(player), texts, strict=True
-        )
-    }
+def _as_lock(game: Game, player: int, entry: Any) -> Any:
+    """A whole policy as an array, where ``lock`` would refuse names that share their rows."""
+    base, count = game.unlocked, game.treeplex(player).shape[0]
+    merges = base.num_names > sum(own.shape[0] for own in game.treeplexes)
+    if merges and isinstance(entry, Mapping) and len(entry) >= count:
+        rows = {base.row_named(player, name) for name in entry}
+        if rows == set(range(count)) and all(isinstance(x, Mapping) for x in entry.values()):
+            return dense_rows(game, player, entry)
+    return entry
 
 
 def _read_entries(
@@ -145,7 +147,7 @@ def _read_entries(
     if suffix in (".csv", ".tsv"):
         entries = {player: _with_game_names(game, player, own) for player, own in entries.items()}
         if header:
-            check_can_list_names(game)
+            check_can_list_names(game, rows_only=True)
             _check_whole(game, entries, players)
     return entries
 

@@ -10,7 +10,7 @@ from jaxgames.core.game import Game
 from jaxgames.core.policies import Policy
 from jaxgames.describing.tree import Labels
 from jaxgames.plotting.figures import AS_TEXT, figure_of, new_figure
-from jaxgames.poker.hand_tables import Decision, decision_at
+from jaxgames.poker.hand_tables import Decision, checked_player, decision_at
 from jaxgames.poker.summary import board_of
 
 if TYPE_CHECKING:
@@ -18,38 +18,41 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SIZE = len(RANKS)
-_PASSIVE_COLOURS = {"fold": "#8ab8e0", "check": "#a5d9ae", "call": "#a5d9ae"}
+_PASSIVE_COLOURS = {"fold": "#8ab8e0", "check": "#a5d9ae", "call": "#a5d9ae", "range": "#e8cf8a"}
 
 
 def plot_hand_grid(
-    game: Game, policy: Policy, node: str = "", *, ax: "Axes | None" = None
+    game: Game,
+    policy: Policy,
+    node: str = "",
+    *,
+    player: int | None = None,
+    ax: "Axes | None" = None,
 ) -> "Figure":
-    """Draws the mover's play at a node, with suited classes above the diagonal.
+    """Draws a player's range and play at a node, with suited classes above the diagonal.
 
-    A cell is filled to the height of its hands' mean weight in the mover's range at that node, and
-    is divided from left to right by how often they take each action.
+    A cell is filled to the height of its hands' mean weight in the range at that node. For the
+    player to move, it is divided from left to right by how often they take each action.
 
     Args:
         game: One game from ``postflop`` or ``river_poker``, which may be locked.
         policy: A policy of that game.
         node: The betting and the cards so far, such as ``"check bet50"``; by default, none.
+        player: Whose range to draw; by default, that of the player who is to move.
         ax: Where to draw; by default, on a new figure.
 
     Returns:
         The figure, which has ``savefig``.
     """
     decision = decision_at(game, policy, node, reached=False)
-    filled, shares = class_grid(decision)
+    player = checked_player(game, player, decision.player)
+    filled, shares = class_grid(decision, player)
+    labels = decision.actions if player == decision.player else ("range",)
     ax = ax or new_figure(7.5, 8).add_subplot()
     row, column = np.indices(filled.shape).reshape(2, -1)
     starts = (shares.cumsum(axis=-1) - shares).reshape(len(row), -1).T
-    for label, colour, start, share in zip(
-        decision.actions,
-        _colours(decision.actions),
-        starts,
-        shares.reshape(len(row), -1).T,
-        strict=True,
-    ):
+    widths = shares.reshape(len(row), -1).T
+    for label, colour, start, share in zip(labels, _colours(labels), starts, widths, strict=True):
         bars: dict[str, Any] = {"align": "edge", "color": colour, "label": label, "linewidth": 0}
         ax.bar(column + start, -filled.ravel(), share, row + 1, **bars)
     for r, c in zip(row, column, strict=True):
@@ -60,22 +63,25 @@ def plot_hand_grid(
     ax.vlines(edges, 0, _SIZE, "0.35", linewidth=0.6)
     ax.set(xlim=(0, _SIZE), ylim=(_SIZE, 0), xticks=[], yticks=[], aspect="equal")
     place = f"after {' '.join(node.split())}" if node.strip() else "at the root"
-    ax.set_title(f"{board_of(decision)}: player {decision.player} {place}", **AS_TEXT)
+    ax.set_title(f"{board_of(decision)}: player {player} {place}", **AS_TEXT)
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=5, frameon=False)
     return figure_of(ax)
 
 
 def class_grid(
-    decision: Decision,
+    decision: Decision, player: int | None = None
 ) -> tuple[Float[np.ndarray, "13 13"], Float[np.ndarray, "13 13 A"]]:
     """Per class, the mean weight of the hands that the board allows, and each action's share."""
     high, low = _SIZE - 1 - HANDS.T // 4
     suited = HANDS[:, 0] % 4 == HANDS[:, 1] % 4
     cell = np.where(suited, high * _SIZE + low, low * _SIZE + high)
     members = (cell == np.arange(_SIZE**2)[:, None]).reshape(_SIZE, _SIZE, -1)
-    lines, deal, player = decision.play.lines, decision.deal, decision.player
+    player = decision.player if player is None else player
+    lines, deal = decision.play.lines, decision.deal
     possible = members @ (~blocked_by(lines.board_at(deal))).astype(int)
-    played = decision.weights[player][:, None] * decision.probabilities
+    played = decision.weights[player][:, None]
+    if player == decision.player:
+        played = played * decision.probabilities
     taken = members[..., lines.hands_at(deal, player)] @ played
     weight = taken.sum(axis=-1)
     return weight / np.maximum(possible, 1), taken / np.where(weight > 0, weight, 1)[..., None]

@@ -115,7 +115,7 @@ def hand_table(game: Game, policy: Policy, line: str = "", *, player: int | None
         GameError: The line is not one of this game, or the policy never reaches it.
     """
     decision = decision_at(game, policy, line)
-    return decision.table(_checked_player(game, player, decision.player))
+    return decision.table(checked_player(game, player, decision.player))
 
 
 def card_table(game: Game, policy: Policy, line: str, *, player: int | None = None) -> Columns:
@@ -134,7 +134,7 @@ def card_table(game: Game, policy: Policy, line: str, *, player: int | None = No
     """
     play = Play(game, policy)
     node, cards = play.lines.read(line, open_ended=True)
-    player = _checked_player(game, player, int(play.betting.player[node]))
+    player = checked_player(game, player, int(play.betting.player[node]))
     if len(varied := [k - len(cards) for k, own in enumerate(cards) if len(own) > 1]) != 1:
         raise GameError(
             f"the line {line!r} must leave just one card open: end it where that card is dealt, "
@@ -155,7 +155,7 @@ def card_table(game: Game, policy: Policy, line: str, *, player: int | None = No
     return columns | {"share": columns["share"] / columns["share"].sum()}
 
 
-def _checked_player(game: Game, player: int | None, mover: int) -> int:
+def checked_player(game: Game, player: int | None, mover: int) -> int:
     if player is None:
         return mover
     game.treeplex(player)

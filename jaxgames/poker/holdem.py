@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxgames.cards.betting import Spot, limit_sizing, moves, unfold
-from jaxgames.cards.evaluator import hand_strength
+from jaxgames.cards.evaluator import strength_of
 from jaxgames.core.environment import Environment
 from jaxgames.poker.holdem_features import card_features
 
@@ -124,7 +124,7 @@ class LimitHoldem(Environment):
     def deal(self, holes: Int[Array, "2 2"], board: Int[Array, " 5"]) -> HoldemState:
         """The first state of a hand with the given cards."""
         holes, board = jnp.asarray(holes, jnp.int8), jnp.asarray(board, jnp.int8)
-        first, second = hand_strength(jnp.concatenate([holes, jnp.stack([board, board])], axis=1))
+        first, second = strength_of(jnp.concatenate([holes, jnp.stack([board, board])], axis=1))
         betting = Betting(
             jnp.int8(0), jnp.int8(1), jnp.zeros(_ROUNDS, bool), jnp.zeros(_ROUNDS, jnp.int8)
         )

@@ -5,7 +5,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxgames.cards.deck import CARD_NAMES, RANKS
-from jaxgames.cards.evaluator import CATEGORIES, hand_category, hand_strength, straights
+from jaxgames.cards.evaluator import CATEGORIES, hand_category, straights, strength_of
 
 _RANK_BITS = 1 << np.arange(len(RANKS), dtype=np.int32)
 
@@ -18,7 +18,7 @@ def card_features(hole: Int[Array, " 2"], board: Int[Array, " 5"]) -> Float[Arra
     cards = jnp.concatenate([hole, board])
     hole_ranks, board_ranks = jnp.stack([hole.max(), hole.min()]) // 4, board // 4
     board_alone = jnp.concatenate([jnp.full_like(hole, -1), board])
-    categories = hand_category(hand_strength(jnp.stack([cards, board_alone])))
+    categories = hand_category(strength_of(jnp.stack([cards, board_alone])))
     pocket_pair = hole_ranks[0] == hole_ranks[1]
     paired = (hole_ranks[:, None] == board_ranks).any(axis=1) | pocket_pair
     overcards = (board_ranks > hole_ranks[:, None]).sum(axis=1)

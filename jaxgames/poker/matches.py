@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxgames.core.environment import Observation
+from jaxgames.core.policy_checks import TOLERANCE
 from jaxgames.errors import GameError, unknown_name
 from jaxgames.games.arguments import whole_number
 from jaxgames.poker.holdem import CALL, RAISE, LimitHoldem
@@ -87,7 +88,7 @@ def head_to_head(
     blocks = [_play_duplicate(environment, players, key) for key in keys]
     won = 1000 * np.concatenate(blocks, dtype=np.float64)[:deals]
     if np.isnan(won).any():
-        raise GameError("head_to_head: a policy gave probabilities that are not finite")
+        raise GameError("head_to_head: a policy gave probabilities that are no distribution")
     return Match(float(won.mean()), float(margin_of(won)), deals)
 
 
@@ -115,7 +116,9 @@ def _play_duplicate(
             return jnp.where((mover == seat)[:, None], first(observations), second(observations))
 
         episodes = play(environment, behaviour, key, _DEALS_AT_ONCE)
-        sound = jnp.isfinite(episodes.probabilities).all(axis=(0, 2))
+        rows = episodes.probabilities
+        is_distribution = (abs(rows.sum(-1) - 1) <= TOLERANCE) & (rows >= -TOLERANCE).all(-1)
+        sound = (is_distribution | (episodes.player < 0)).all(axis=0)
         return jnp.where(sound, episodes.returns[:, seat], jnp.nan)
 
     return jax.lax.map(winnings, jnp.arange(2)).mean(axis=0)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxgames.cards.betting import betting_tree
 from jaxgames.cards.deck import CARD_NAMES, HANDS, SUITS, blocked_by, parse_cards
-from jaxgames.cards.evaluator import hand_strength
+from jaxgames.cards.evaluator import strength_of
 from jaxgames.cards.ranges import ANY_HAND, parse_range
 from jaxgames.core.game import Game
 from jaxgames.errors import GameError, unknown_name
@@ -45,6 +45,7 @@ def river_poker(
         stack: The chips that each player has left; by default there is no end to them.
         bets: The sizes of bets and raises in no-limit: fractions of the pot after a call, as
             0.35 or "35%", or "all-in". A size is lifted to a minimum raise, and cut to the stack.
+            A plain number that looks more like chips or a percentage is refused.
         limit: The size in chips of every bet and raise, without ``bets``. By default it is a
             third of the pot.
         raises: How many raises may follow the first bet.
@@ -66,19 +67,19 @@ def river_poker(
         if not board or form == "tree":
             raise GameError("river_poker: a batch needs at least one board, and the factored form")
         dealt = [_on_board(text, listed, ranges) for text in board]
-        weights, strength = map(np.stack, zip(*dealt, strict=True))
+        weights, strength, cards = map(np.stack, zip(*dealt, strict=True))
     else:
-        weights, strength = _on_board(board, listed, ranges)
+        weights, strength, cards = _on_board(board, listed, ranges)
     if form == "tree":
         return expand_river(betting, _DECK, weights, strength, stakes, _NAME)
     structure = factored_structure(betting, _DECK, _NAME)
-    return FactoredGame.from_arrays(structure, weights, strength[..., None], stakes)
+    return FactoredGame.from_arrays(structure, weights, strength[..., None], stakes, cards)
 
 
 def _on_board(
     board: Any, listed: Float[np.ndarray, "2 1326"], ranges: Sequence[str]
-) -> tuple[Float[np.ndarray, "2 1326"], Float[np.ndarray, " 1326"]]:
-    """The weights that a board leaves, and the strengths on it, numbered from 1."""
+) -> tuple[Float[np.ndarray, "2 1326"], Float[np.ndarray, " 1326"], Int[np.ndarray, " 5"]]:
+    """The weights that a board leaves, the strengths on it, numbered from 1, and its cards."""
     cards = parse_cards(board)
     if len(cards) != 5:
         hint = f"; rivers({board!r}) lists the boards that follow" if len(cards) == 4 else ""
@@ -97,5 +98,5 @@ def _on_board(
     seven = np.hstack([HANDS[possible], np.tile(cards, (possible.sum(), 1))])
     strength = np.zeros(len(HANDS))
     # Small whole numbers stay exact in float32.
-    strength[possible] = 1 + np.unique(hand_strength(seven), return_inverse=True)[1]
-    return weights, strength
+    strength[possible] = 1 + np.unique(strength_of(seven), return_inverse=True)[1]
+    return weights, strength, cards

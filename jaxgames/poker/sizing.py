@@ -4,7 +4,6 @@ import dataclasses
 import math
 import numbers
 import re
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,8 @@ from jaxgames.games.arguments import whole_number
 
 # Amounts are rounded to this many digits, so that equal labels are equal bets.
 _DIGITS = 6
-# A plain number above this is more likely meant as chips or as a percentage than as pots.
+# A plain number above this is more likely meant as chips or as a percentage than as pots. So is
+# an overbet that leaves only all-in.
 _MOST_POTS = 10
 _is_percentage = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+) ?%").fullmatch
 
@@ -64,23 +64,15 @@ def river_sizing(pot: float, stack: Any, bets: Any, limit: Any, raises: Any) -> 
     if not sizes:
         raise GameError("river_poker: bets needs at least one size")
     fractions = tuple(_fraction(size, stack) for size in sizes)
-    if doubt := _doubt(sizes, fractions, pot, stack):
-        advice = "A number is a multiple of the pot: write 35% of it as 0.35 or '35%'"
-        warnings.warn(f"river_poker: {doubt}. {advice}", stacklevel=3)
+    for size, fraction in zip(sizes, fractions, strict=True):
+        is_cut = 1 < fraction == min(fractions) and fraction * pot > stack
+        if not isinstance(size, str) and (fraction > _MOST_POTS or is_cut):
+            raise GameError(
+                f"river_poker: the bet {size} would be {fraction:g} pots, or {fraction * pot:g} "
+                f"chips; write '{fraction:g}%' for a percentage of the pot, or "
+                f"'{100 * fraction:.15g}%' for that many pots"
+            )
     return RiverSizing(stack, raises, fractions=fractions)
-
-
-def _doubt(sizes: Sequence[Any], fractions: Sequence[float], pot: float, stack: float) -> str:
-    """Why these sizes are probably not the ones that were meant, or "" if nothing says so."""
-    cut = {f: size for size, f in zip(sizes, fractions, strict=True) if f * pot >= stack}
-    listed = ", ".join(map(str, cut.values()))
-    if len(cut) > 1:
-        return f"with pot {pot:g} and stack {stack:g}, the bets {listed} are all the same all-in"
-    if stack < min(fractions) * pot < math.inf:
-        return f"with pot {pot:g} and stack {stack:g}, the only bet, {listed}, is cut to all-in"
-    if (most := max((s for s in sizes if not isinstance(s, str)), default=0)) > _MOST_POTS:
-        return f"the bet {most} is {most * pot:g} chips"
-    return ""
 
 
 def chips(name: str, value: Any) -> float:

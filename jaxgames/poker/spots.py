@@ -1,5 +1,6 @@
 """Heads-up Texas hold'em from the flop, the turn or the river."""
 
+import dataclasses
 import functools
 import inspect
 import math
@@ -14,7 +15,7 @@ from jaxgames.cards.ranges import ANY_HAND, parse_range
 from jaxgames.errors import GameError
 from jaxgames.forms.public.postflop.footprint import Footprint, check_rivers
 from jaxgames.forms.public.postflop.game import PostflopGame, spot_structure
-from jaxgames.forms.public.postflop.sizing import PostflopSizing, checked_number
+from jaxgames.forms.public.postflop.sizing import PostflopSizing, checked_number, checked_share
 from jaxgames.forms.public.postflop.structure import PostflopStructure
 from jaxgames.forms.public.postflop.terms import Terms
 
@@ -40,9 +41,10 @@ def postflop(
     raises: Any = "",
     donks: Any = None,
     max_raises: int | None = None,
-    add_all_in: float = 0,
-    force_all_in: float = 0,
-    rake: float = 0,
+    add_all_in: float | str = 0,
+    force_all_in: float | str = 0,
+    chip: float | None = None,
+    rake: float | str = 0,
     rake_cap: float | None = None,
     merge_suits: bool = True,
 ) -> PostflopGame:
@@ -52,11 +54,13 @@ def postflop(
     values sum to zero, less the rake. An infoset's name is the hand and then the betting and the
     cards, as ``"AhKh check bet94 call 7d"``, where a number is the amount that the bet comes to.
 
-    Sizes are a text such as ``"33%, 75%, a"``, a dict of texts by street, or a pair of either, one
-    for each player. ``70%`` is a share of the pot (for a raise, of the pot after a call, on top of
-    the call), ``2.5x`` a multiple of the bet faced, ``100c`` chips, ``e`` or ``2e`` the share that
-    ends all-in if it is bet on each street left or on two, and ``a`` all-in. A size is lifted to a
-    minimum raise and cut to the stack; with a whole pot and stack it is rounded to whole chips.
+    Sizes are a text such as ``"33%, 75%, a"``, a dict of texts by street, or a dict of either by
+    player. ``70%`` is a share of the pot (for a raise, of the pot after a call, on top of the
+    call), ``2.5x`` a multiple of the bet faced, ``100c`` chips, ``e`` or ``2e`` the share that ends
+    all-in if it is bet on each street left or on two, and ``a`` all-in. ``3e200%`` is at most 200%
+    of the pot, and ``20c3r`` serves for at most three raises. Each earlier raise on the street
+    takes one street from ``e``, and none from ``g``. A size is lifted to a minimum raise and cut
+    to the stack.
 
     Args:
         board: Three, four or five cards, such as ``"QsJh2h"``.
@@ -68,14 +72,18 @@ def postflop(
         donks: The sizes of player 0's opening bet after a call on the street before; by default,
             those of ``bets``.
         max_raises: How many raises may follow a bet; by default, as many as the stack allows.
-        add_all_in: Offer all-in too where it adds at most this many pots to a call.
-        force_all_in: Make a size all-in where at most this many pots would remain after a call.
-        rake: The share of the matched pot that the house takes at every ending.
+        add_all_in: Offer all-in too where it adds at most this share of the pot to a call, such
+            as ``"150%"``.
+        force_all_in: Make a size all-in where at most this share of the pot would remain after a
+            call, such as ``"15%"``.
+        chip: The unit that sizes are rounded to, or 0 for none. By default a whole pot and stack
+            give whole chips, with decimals where those would be over 2% of the pot away.
+        rake: The share of the matched pot that the house takes at every ending, such as ``"5%"``.
         rake_cap: The most chips that it takes.
         merge_suits: Whether runouts that differ only by suit share one subtree.
 
     Raises:
-        GameError: An argument is malformed, or the game would not fit in memory.
+        GameError: An argument is malformed or does nothing, or the game would not fit in memory.
     """
     plan = plan_postflop(**locals())
     Footprint.of(plan.structure).check()
@@ -97,19 +105,32 @@ def plan_postflop(**spot: Any) -> Plan:
     board = parse_cards(spot["board"])
     if not 3 <= len(board) <= 5:
         raise GameError(f"a board has 3, 4 or 5 cards, but {spot['board']!r} has {len(board)}")
-    pot, stack = (checked_number(spot, name, positive=True) for name in ("pot", "stack"))
-    sizing = PostflopSizing.of(len(board) - 3, pot.is_integer() and stack.is_integer(), spot)
-    if (rake := checked_number(spot, "rake")) >= 1:
-        raise GameError(f"postflop: rake is a share of the pot, such as 0.05 for 5%, not {rake:g}")
-    cap = math.inf if spot["rake_cap"] is None else checked_number(spot, "rake_cap")
+    pot, stack = (checked_number(name, spot[name], positive=True) for name in ("pot", "stack"))
+    street, sizes = len(board) - 3, {name: spot[name] for name in PostflopSizing._fields}
+    if sizes["chip"] is None and not (pot.is_integer() and stack.is_integer()):
+        sizes["chip"] = 0
+    sizing = PostflopSizing().changed(sizes, street, first_donk=street + 1)
     if not isinstance(spot["merge_suits"], bool):
         raise GameError(f"postflop: merge_suits is true or false, not {spot['merge_suits']!r}")
     ranges = _ranges(spot["ranges"], board, spot["board"])
-    terms = Terms.opening(pot, stack, rake, cap)
-    betting, stakes, rakes = terms.unfold(sizing, terms.spot(), streets=6 - len(board))
+    terms = Terms.opening(pot, stack, *_rake(spot["rake"], spot["rake_cap"]))
+    betting, stakes, rakes = terms.unfold(sizing, terms.spot(street))
     check_rivers(board, ranges, betting, spot["merge_suits"])
     structure = spot_structure(board, ranges, betting, bool(rakes.any()), spot["merge_suits"])
-    return Plan(structure, board, ranges, stakes, rakes, terms)
+    return Plan(dataclasses.replace(structure, sizing=sizing), board, ranges, stakes, rakes, terms)
+
+
+def _rake(rake: Any, cap: Any) -> tuple[float, float]:
+    if (share := checked_share("rake", rake)) >= 1:
+        raise GameError(f"postflop: rake must be less than the pot, not {rake!r}")
+    if cap is None:
+        return share, math.inf
+    if bool(most := checked_number("rake_cap", cap)) != bool(share):
+        raise GameError(
+            f"postflop: rake={rake!r} with rake_cap={cap!r} takes nothing; make both positive, or "
+            "leave rake_cap out"
+        )
+    return share, most
 
 
 def _ranges(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxgames.cards.deck import CARD_NAMES
+from jaxgames.cards.deck import format_board
 from jaxgames.core.game import Game
 from jaxgames.core.metrics import values_and_gains
 from jaxgames.core.policies import Policy, evaluate
@@ -54,10 +54,7 @@ def poker_summary(game: Game, policy: Policy, node: str = "") -> str | None:
 
 
 def board_of(decision: Decision) -> str:
-    """The first cards from high to low, and then those that were dealt."""
-    cards = decision.play.lines.board_at(decision.deal).tolist()
-    first = len(cards) - decision.deal.street
-    return " ".join(CARD_NAMES[c] for c in (*sorted(cards[:first], reverse=True), *cards[first:]))
+    return format_board(decision.play.lines.board_at(decision.deal).tolist())
 
 
 def _shares(decision: Decision) -> str:

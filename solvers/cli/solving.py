@@ -121,7 +121,9 @@ def _save(game: Any, name: str, result: TimedResult, arguments: argparse.Namespa
     if arguments.plot is None:
         return
     if poker.has_grid(game, arguments.node) and arguments.against is None:
-        figure = jg.poker.plot_hand_grid(game, result.policy, arguments.node or "")
+        figure = jg.poker.plot_hand_grid(
+            game, result.policy, arguments.node or "", player=arguments.player
+        )
     else:
         figure = jg.plot_convergence({name: result}, against=arguments.against, title=game.name)
     save_figure(figure, arguments.plot)

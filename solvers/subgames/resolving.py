@@ -8,7 +8,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 import jaxgames as jg
 from jaxgames.extend import (
@@ -17,12 +17,13 @@ from jaxgames.extend import (
     checked_policy,
     cut_at,
     is_visible,
+    nan_unless,
     run_compiled,
     with_beliefs,
 )
 from solvers.driver import solve
 from solvers.protocol import Solver
-from solvers.result import Result
+from solvers.result import Result, Status
 from solvers.subgames.gadgets import entry_values, excess, gadget_game
 from solvers.subgames.splicing import assessed, believed, part_of, spliced
 
@@ -38,7 +39,8 @@ class ResolveResult(Result):
         game: The whole game; or with other sizes the subgame, since only that has the new actions.
         error: The NashConv that was left in the subgame or its gadget.
         risk: The most that the opponent's best response in the whole game can have gained, measured
-            on the new policy. None without ``safe``.
+            on the new policy. None without ``safe``. Infinite if other sizes take an action away
+            from the opponent, since the new policy has no answer to it.
     """
 
     game: jg.Game = dataclasses.field(metadata={"shared": True})
@@ -85,14 +87,15 @@ def resolve(
 
     Raises:
         GameError: The form has no subgames, or the blueprint never reaches this one. With ``safe``
-            only the player's own moves must lead there.
+            only the player's own moves must lead there. If traced values hide that, or a sum that
+            varies, the result is NaN with the status ``DIVERGED``.
     """
     if not isinstance(safe, bool | np.bool_):
         raise ValueError(f"resolve: safe is True or False, not {safe!r}")
     cut, blueprint = cut_at(game, at, sizes), checked_policy(game, blueprint)
     run = functools.partial(solve, solver=solver, iterations=iterations, target=target, key=key)
     solving = _solve_gadget if safe else _solve_subgame
-    solved, risk = solving(game, blueprint, at, cut, run)
+    solved, risk, valid = solving(game, blueprint, at, cut, run)
 
     player, policy = int(at[0]), solved.policy
     if cut.rows is None:
@@ -103,27 +106,32 @@ def resolve(
         batch = table.shape[:-2]
         policy = game.complete(tuple(jnp.broadcast_to(x, batch + x.shape[-2:]) for x in tables))
     values, nash_conv = run_compiled(assessed, game, policy)
-    fields = vars(solved) | {"policy": policy, "values": values, "nash_conv": nash_conv}
-    return ResolveResult(**fields, game=game, error=solved.nash_conv, risk=risk)
+    found = {"policy": policy, "values": values, "nash_conv": nash_conv}
+    found |= {"error": solved.nash_conv, "risk": risk}
+    if not is_visible((valid, nash_conv)):
+        valid = valid & jnp.isfinite(nash_conv)
+        found = nan_unless(valid, found)
+        found["status"] = jnp.where(valid, solved.status, int(Status.DIVERGED))
+    return ResolveResult(**vars(solved) | found, game=game)
 
 
 def _solve_subgame(
     game: jg.Game, blueprint: jg.Policy, at: Any, cut: Cut, run: Callable[..., Any]
-) -> tuple[Any, None]:
+) -> tuple[Any, None, Bool[Array, "..."]]:
     subgame, reach = run_compiled(with_beliefs, cut.make, game, blueprint)
     check_reached(
         reach,
         f"the blueprint never reaches the subgame at {at!r}, so it gives no beliefs; "
         "safe=True needs none about the opponent",
     )
-    return run(subgame), None
+    return run(subgame), None, reach > 0
 
 
 def _solve_gadget(
     game: jg.Game, blueprint: jg.Policy, at: Any, cut: Cut, run: Callable[..., Any]
-) -> tuple[Any, Float[Array, "*batch"]]:
-    """The gadget's result with a policy of the subgame, and the risk of that policy."""
-    _check_zero_sum(game)
+) -> tuple[Any, Float[Array, "*batch"], Bool[Array, "..."]]:
+    """The gadget's result with a policy of the subgame, its risk, and whether the checks held."""
+    constant = _checked_zero_sum(game)
     player, opponent = int(at[0]), 1 - int(at[0])
     old = cut if cut.rows is not None else cut_at(game, at, {})
     subgame, reach = run_compiled(with_beliefs, old.make, game, blueprint, without=opponent)
@@ -137,15 +145,22 @@ def _solve_gadget(
     solved = run(run_compiled(gadget_game, gadget, subgame, offers))
     after = run_compiled(part_of, subgame, solved.policy, gadget.rows)
     won = run_compiled(entry_values, gadget, subgame, after, opponent=opponent)
-    return dataclasses.replace(solved, policy=after), run_compiled(excess, won, offers, reach)
+    risk = run_compiled(excess, won, offers, reach)
+    if cut is not old and not _betting(cut).keeps_actions(_betting(old), opponent):
+        risk += jnp.inf
+    return dataclasses.replace(solved, policy=after), risk, constant & (reach > 0)
 
 
-def _check_zero_sum(game: jg.Game) -> None:
+def _betting(cut: Any) -> Any:
+    return cut.make.structure.betting
+
+
+def _checked_zero_sum(game: jg.Game) -> Bool[Array, "*batch"]:
     cause = f"this game has {game.num_players}"
     if game.num_players == 2:
         constant = run_compiled(type(game).is_constant_sum, game)
         if not is_visible(constant) or np.all(constant):
-            return
+            return constant
         cause = "the sum of this game's payoffs varies"
     raise jg.GameError(
         f"safe re-solving needs two players and a constant sum, but {cause}; pass safe=False"

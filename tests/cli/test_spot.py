@@ -34,6 +34,9 @@ def test_a_spot_is_solved_resumed_and_browsed(jaxgames, monkeypatch):
     assert re.search(r"hand +weight +share +equity +ev +check +all-in +ev_check +ev_all-in", out)
     assert "Ah 8h 3h 2c 7d: player 0 after check check 7d" in Path("grid.svg").read_text()
 
+    jaxgames(*command, "--player", 1, "--plot", "grid.svg")
+    assert "Ah 8h 3h 2c: player 1 at the root" in Path("grid.svg").read_text()
+
     monkeypatch.setattr(policy_checks, "MAX_NAMES", 10)
     facts = jaxgames(*command, "--json", "--node", "check check", "--table", "cards.csv").json
     assert (facts["status"], facts["policy"]) == ("target reached", None)

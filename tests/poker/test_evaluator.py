@@ -64,3 +64,11 @@ def test_jax_equals_numpy_and_absent_cards_are_skipped():
     padded = np.where(np.arange(7) < 5, hands, -1).astype(np.int8)
     np.testing.assert_array_equal(jax.jit(hand_strength)(padded), hand_strength(hands[:, :5]))
     assert CATEGORIES[hand_category(hand_strength(parse_cards("AsAh")))] == "pair"
+
+
+def test_cards_that_are_no_hand_are_refused_or_marked():
+    wrong = np.array([[7, 7], [7, 52], [7, -2]])
+    for cards in wrong:
+        with pytest.raises(ValueError, match="distinct cards from 0 to 51"):
+            hand_strength(cards)
+    assert jax.jit(hand_strength)(wrong).tolist() == [-1] * 3

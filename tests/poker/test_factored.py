@@ -210,3 +210,14 @@ def test_the_environment_visits_and_pays_as_the_game_says(build, x64):
     assert (abs(returns.mean(0) - values) < 4 * returns.std(0) / np.sqrt(episodes)).all()
     assert len({row.tobytes() for row in features}) == len(reach)
     chex.assert_trees_all_equal(legal, game.legal)
+
+
+def test_ranges_that_are_refused_give_nan_when_traced():
+    game = jg.load("leduc_poker(suits=1, form='factored')")
+    ranges = np.array(
+        [[[1, 2, 0], [1, 1, 1]], [[1, 2, -1], [1, 1, 1]], [[0.3, 0, 0], [0.7, 0, 0]]], game.dtype
+    )
+    traced = jax.jit(jax.vmap(game.with_ranges))(ranges)
+    chex.assert_trees_all_equal(jax.tree.map(lambda x: x[0], traced), game.with_ranges(ranges[0]))
+    assert np.isnan(traced.ranges[1:]).all()
+    assert np.isnan(traced.stakes[1:]).all()

@@ -47,7 +47,7 @@ def test_interval_covers_the_true_mean_as_often_as_it_says():
 def test_bad_players_are_refused():
     with pytest.raises(jg.GameError, match="did you mean 'always_call'"):
         head_to_head(ENV, "always-call", "uniform", key=KEY)
-    with pytest.raises(jg.GameError, match="not finite"):
+    with pytest.raises(jg.GameError, match="no distribution"):
         head_to_head(ENV, Blind(np.zeros(3)), "uniform", key=KEY, deals=100)
     with pytest.raises(jg.GameError, match="plays limit_holdem"):
         head_to_head(jg.load("kuhn_poker"), "uniform", "uniform", key=KEY)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import json
+from operator import itemgetter
 
 import chex
 import jax
@@ -14,12 +15,14 @@ import treys
 import jaxgames as jg
 import solvers
 from jaxgames import sweeps
+from jaxgames.cards.deck import HAND_NAMES
 from jaxgames.core.layouts import boards
 from jaxgames.forms.public import showdown
 from jaxgames.poker import postflop
 from solvers.registry import SOLVERS, family
 
 DECK = [rank + suit for rank in "23456789TJQKA" for suit in "cdhs"]
+HAND = HAND_NAMES.index
 EVALUATOR = treys.Evaluator()
 # Diamonds, clubs and spades are alike on this flop, and in these ranges.
 FLOP = {
@@ -184,10 +187,33 @@ def test_ranges_batch_and_differentiate(x64):
         game.ranges
     )
     np.testing.assert_allclose((slope * direction).sum(), (upper - lower) / 2e-5, rtol=1e-6)
-    with pytest.raises(jg.GameError, match=r"5[sd]4[sd] .* differs .* merge_suits=False"):
-        game.with_ranges(game.ranges.at[1, game.hands.index("5s4s")].set(0.5))
-    with pytest.raises(jg.GameError, match=r"AsAd .* no rows"):
-        game.with_ranges(game.ranges.at[0, game.hands.index("AsAd")].set(1))
+
+
+def test_ranges_that_are_refused_give_nan_when_traced():
+    game = postflop(**TURN, **RAKE)
+    faults = {
+        "5[sd]4[sd] .* differs .* merge_suits=False": game.ranges.at[1, HAND("5s4s")].set(0.5),
+        "AsAd .* no rows": game.ranges.at[0, HAND("AsAd")].set(1),
+        "QhJh .* negative": game.ranges.at[0, HAND("QhJh")].set(-0.5),
+        "no two hands": np.stack([*map(jg.poker.parse_range, ("KhKc", "KhKd,KhKs"))]),
+        "finite": game.ranges.at[0, HAND("AsAd")].set(np.inf),
+    }
+    for message, ranges in faults.items():
+        with pytest.raises(jg.GameError, match=message):
+            game.with_ranges(ranges)
+    traced = jax.jit(jax.vmap(game.with_ranges))(np.stack([game.ranges, *faults.values()]))
+    np.testing.assert_array_equal(traced.ranges[0], game.ranges)
+    assert np.isnan(traced.ranges[1:]).all()
+
+
+def test_a_game_takes_the_ranges_of_the_hands_that_it_was_built_with():
+    texts = [[own, "JTs,99"] for own in ("AA,76s", "AA,76s,KK", "AA,76s,QQ")]
+    ranges = np.array([[*map(jg.poker.parse_range, own)] for own in texts], np.float32)
+    game = postflop("Jd8d3d2d", pot=100, stack=100, bets={"turn": "50%"}, ranges=texts[1])
+    games = jax.jit(jax.vmap(game.with_ranges))(ranges)
+    results = [solvers.solve(jax.tree.map(itemgetter(k), games), iterations=300) for k in range(3)]
+    np.testing.assert_allclose([x.values[0] for x in results], [14.52, 25.21, np.nan], atol=0.02)
+    assert results[2].status == solvers.Status.DIVERGED
 
 
 @pytest.mark.parametrize(

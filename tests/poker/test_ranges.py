@@ -52,7 +52,9 @@ def test_number_of_combinations(text, combinations):
         ("AA:0,75,KK:0,5,QQ:1,0", "AA:0.75,KK:0.5,QQ"),
         ("44:0.5,33:0,22", "44:0.5,22"),
         ("AA:0, 75", "75"),
-        ("AA:1,75,KK:0,22+", "AA,75,22+"),
+        ("50:AA, 0.5:KK", "AA:0.5,KK:0.005"),
+        ("[0.5%]AA[/0.5%]", "AA:0.005"),
+        ("AA:1,75,AK:0,22+", "AA,75,22+"),
         ("AK,AKo:0.25,AhKh:0", "AKo:0.25,AcKc,AdKd,AsKs"),
     ],
 )
@@ -64,6 +66,10 @@ def test_shorthand_equals_its_spelling_out(short, long):
     ("text", "message"),
     [
         ("AA:0,75,KK", "':0,75' is ambiguous .* write the weight as 0.75"),
+        ("0.5:AA", "write AA:0.5% for that, or AA:0.5 for 50%"),
+        ("1:AA, 0.25:KK", "in percent"),
+        ("[0,5]AA[/0,5]", "in percent"),
+        ("AA:0.5,QQ+", "undo the earlier 'AA:0.5'"),
         ("[50]AA,KK", r"\[50\] lacks its \[/50\]"),
         ("[50]AA[/40]", "brackets come in pairs"),
         ("[50]AA[40]KK[/40][/50]", "brackets come in pairs"),

@@ -63,6 +63,10 @@ def test_grid_shows_the_range_that_reaches_a_node(solved, tmp_path):
     (axes,) = figure.axes
     assert [text.get_text() for text in axes.get_legend().texts] == ["fold", "call"]
     assert {text.get_text(): text.get_position() for text in axes.texts}["AKs"] == (1.5, 0.5)
+    (axes,) = plot_hand_grid(game, result.policy, "bet50", player=0).axes
+    assert axes.get_title() == "Kh Tc 7d 5s 2h: player 0 after bet50"
+    heights = -np.reshape([bar.get_height() for bar in axes.patches], (13, 13))
+    np.testing.assert_allclose([heights[kings], heights[offsuit_43]], [1, 1 / 6], atol=5e-3)
     with pytest.raises(jg.GameError, match="'bet75' where the choices are check, bet50"):
         plot_hand_grid(game, result.policy, "check bet75")
     with pytest.raises(jg.GameError, match="the betting is over"):
@@ -113,17 +117,11 @@ def test_sizes_may_be_percentages(bets):
     assert lines(river_poker(pot=20, stack=200, bets=bets))[""] == "check bet7 bet12 all-in"
 
 
-@pytest.mark.parametrize(
-    ("stack", "bets", "message"),
-    [
-        (200, [35, 60, 100], "the bets 35, 60, 100 are all the same all-in"),
-        (50, [5], "the only bet, 5, is cut to all-in"),
-        (None, [35, 60], "the bet 60 is 1200 chips"),
-    ],
-)
-def test_sizes_that_look_like_chips_or_percentages_give_a_warning(stack, bets, message):
-    with pytest.warns(UserWarning, match=f"{message}.* 0.35 or '35%'"):
-        river_poker(pot=20, stack=stack, bets=bets)
+def test_a_board_keeps_the_order_of_its_turn_and_river(tmp_path):
+    river = river_poker("6hTd9dQc2s")
+    jg.save_game(river, tmp_path / "river.npz")
+    for game in river, river.with_ranges(river.ranges), jg.load(tmp_path / "river.npz"):
+        assert game.board == "Td 9d 6h Qc 2s"
 
 
 def test_boards_and_ranges_share_one_structure():
@@ -147,6 +145,8 @@ def test_boards_and_ranges_share_one_structure():
         ({"stack": float("nan")}, "stack must be a positive"),
         ({"bets": [0.5, 0]}, "not 0"),
         ({"bets": "33,3%"}, "not '33'"),
+        ({"bets": [0.5, 35]}, "35 pots, or 210 chips; write '35%' for a percentage"),
+        ({"bets": [2, 4], "stack": 10}, "or '200%' for that many pots"),
         ({"bets": []}, "at least one size"),
         ({"bets": ["all-in"]}, "needs a stack"),
         ({"bets": [1], "limit": 2}, "not both"),

@@ -1,14 +1,19 @@
 """The notation of sizes, spot files, and the refusal of what cannot fit."""
 
+import jax
+import numpy as np
 import pytest
 
 import jaxgames as jg
 from jaxgames import poker
+from jaxgames.cards.betting import Spot
 from jaxgames.core import policy_checks
 from jaxgames.forms.public.postflop import footprint
+from jaxgames.forms.public.postflop.sizing import PostflopSizing
 from jaxgames.poker.spots import measure_postflop
 
 SPOT = {"board": "Ah8h3h2c", "pot": 100, "stack": 400, "ranges": ["AA", "88"]}
+BLINDS, DEEP = {"pot": 6, "stack": 97, "bets": "25%,33%,75%"}, {"stack": 2000}
 TOML = 'board = "Ah8h3h2c"\npot = 100\nstack = 400\nranges = ["AA", "88"]\n'
 
 
@@ -36,8 +41,28 @@ TOML = 'board = "Ah8h3h2c"\npot = 100\nstack = 400\nranges = ["AA", "88"]\n'
         ({"donks": ""}, "check bet50 call 7d", "check"),
         ({"donks": "10%"}, "bet50 call 7d", "check bet100"),
         ({"donks": "10%"}, "check check 7d", "check bet50"),
-        ({"donks": {"turn": "10%"}}, "check bet50 call 7d", "check bet100"),
-        ({"bets": ["25%", "75%"]}, "", "check bet25"),
+        ({"bets": {0: "25%", "1": "75%"}}, "", "check bet25"),
+        ({"bets": {"1": "75%"}}, "check", "check bet75"),
+        ({"bets": ["25%", "50%, 75%"]}, "", "check bet25"),
+        ({"bets": {"flop": "10%", "turn": "20%"}}, "", "check bet20"),
+        ({"add_all_in": "400%"}, "", "check bet50 all-in"),
+        ({"force_all_in": "175 %"}, "", "check all-in"),
+        ({"force_all_in": "67%"}, "", "check bet50"),
+        (BLINDS, "", "check bet1.5 bet2 bet4.5"),
+        (BLINDS | {"chip": 1}, "", "check bet2 bet5"),
+        (BLINDS | {"chip": 0.25}, "", "check bet1.5 bet2 bet4.5"),
+        (BLINDS | {"chip": 0}, "", "check bet1.5 bet1.98 bet4.5"),
+        ({"pot": 1.0, "bets": "33%"}, "", "check bet0.33"),
+        ({"bets": "2.5c"}, "", "check bet2.5"),
+        ({"pot": 1, "stack": 1, "bets": "0.7c, 0.3c"}, "bet0.7 call 7d", "check all-in"),
+        # These are the actions of postflop-solver.
+        (DEEP | {"raises": "e"}, "bet50", "fold call raise403"),
+        (DEEP | {"raises": "e"}, "bet50 raise403", "fold call all-in"),
+        (DEEP | {"raises": "3e"}, "bet50 raise224", "fold call raise699"),
+        (DEEP | {"bets": "3e100%, e200%, 1e300%"}, "", "check bet100 bet200 bet300"),
+        ({"raises": "60c2r"}, "bet50 raise110", "fold call raise170"),
+        ({"raises": "60c2r"}, "bet50 raise110 raise170", "fold call"),
+        (DEEP | {"raises": "g"}, "bet50 raise403", "fold call raise914"),
         ({"bets": ["25%", {"turn": "75%"}]}, "check", "check bet75"),
         ({"bets": ["25%", {"turn": "75%"}]}, "check check 7d check", "check"),
     ],
@@ -57,8 +82,23 @@ def test_sizes(changes, line, offered):
         ({"bets": "0%"}, "positive number"),
         ({"bets": "1.5e"}, "whole number of streets"),
         ({"bets": ["1%", "2%", "3%"]}, "one entry per player"),
+        ({"bets": ["33%", "75%"]}, "could be several sizes or one entry per player"),
+        ({"bets": "20c3r"}, "belongs in raises"),
+        ({"raises": "20c0r"}, "positive cap"),
+        ({"force_all_in": 67}, 'write "67%"'),
+        ({"add_all_in": 150}, 'write "150%"'),
+        ({"add_all_in": "150"}, "is a percentage"),
+        ({"max_raises": 2}, "does nothing without sizes"),
+        ({"bets": {"flop": "50%"}}, "never offered: the betting starts on the turn"),
+        ({"raises": [{"flop": "3x"}, "3x"]}, "never offered"),
+        ({"donks": {"turn": "10%"}}, "never offered: only player 0 donks"),
+        ({"donks": {1: "10%"}}, "never offered: only player 0 donks"),
+        ({"rake_cap": 3}, "takes nothing"),
+        ({"rake": "5%", "rake_cap": 0}, "takes nothing"),
+        ({"rake": "100%"}, "less than the pot"),
+        ({"pot": 2, "stack": 10**9, "bets": "1c", "raises": "1c"}, "more than 1,024 moves"),
         ({"donks": {"tern": "50%"}}, "did you mean 'turn'"),
-        ({"rake": 5}, "0.05 for 5%"),
+        ({"rake": 5}, 'write "5%"'),
         ({"board": "Ah8h"}, "3, 4 or 5 cards"),
         ({"ranges": ["AhAs", "88"]}, "emptied by the board"),
     ],
@@ -66,6 +106,22 @@ def test_sizes(changes, line, offered):
 def test_bad_arguments_are_named(changes, message):
     with pytest.raises(jg.GameError, match=message):
         poker.postflop(**SPOT | changes)
+
+
+def test_rounding_moves_no_size_by_more_than_a_fiftieth_of_the_pot():
+    for pot, percent in np.random.default_rng(0).integers(1, [60, 150], (200, 2)).tolist():
+        sizing = PostflopSizing().changed({"bets": f"{percent}%", "raises": f"{percent}%"}, 0, 1)
+        first = Spot.opening(pot / 2, (None, None))._replace(stack=1000)
+        (bet,) = sizing(first).values()
+        assert abs(bet - pot * percent / 100) <= 0.02 * pot + 1e-9
+        (raised,) = sizing(first._replace(player=1, paid=(bet, 0.0), bets=1)).values()
+        meant = bet + max(bet, (pot + 2 * bet) * percent / 100)
+        assert abs(raised - meant) <= 0.02 * (pot + bet) + 1e-9
+
+
+def test_a_rake_in_percent_and_the_order_of_the_board():
+    game = poker.postflop(**SPOT | {"board": "6hTd9dQc"}, rake="5%")
+    assert (game.board, game.rakes[0]) == ("Td 9d 6h Qc", 5)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
@@ -100,11 +156,34 @@ def test_a_spot_that_cannot_fit_is_refused_with_what_to_cut(monkeypatch):
         )
     size = measure_postflop(**SPOT)
     assert size.infosets == [len(legal) for legal in poker.postflop(**SPOT).legal]
+    wide = SPOT | {"ranges": ["any", "any"], "bets": "33%, 75%", "raises": "3x"}
+    size = measure_postflop(**wide)
     monkeypatch.setattr(footprint, "available_memory", lambda: (size.memory(16), "this machine"))
     with pytest.raises(jg.GameError, match=r"compact_dcfr\(bits=16\)"):
         size.check(32)
-    with pytest.raises(jg.GameError, match=r"needs about .* GB in 16 bits.*narrow the ranges"):
-        poker.postflop(**SPOT, raises="a")
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((2,), ("boards",))):
+        size.check(32)
+    monkeypatch.setattr(footprint, "available_memory", lambda: (8e8, "this container"))
+    with pytest.raises(jg.GameError, match=r"in 16 bits, but this container has 0\.8.*narrow the"):
+        poker.postflop(**wide)
+    assert poker.postflop(**SPOT).num_players == 2
+
+
+def test_a_policy_as_text_lists_every_hand_and_card(tmp_path):
+    spot = {"pot": 100, "stack": 50, "ranges": ["AKs:0.5", "JTs"], "bets": {"turn": "a"}}
+    game, plain = (poker.postflop("Jd8d3d", **spot, merge_suits=x) for x in (True, False))
+    weights = [np.random.default_rng(0).random(legal.shape) * legal for legal in game.legal]
+    policy = [(own / own.sum(1, keepdims=True)).astype(game.dtype) for own in weights]
+    table = jg.policy_table(game, policy)
+    assert [set(own) for own in table] == [set(plain.infosets(p)) for p in range(2)]
+    assert game.num_names == plain.num_names
+    for line in "check check Ks", "check check Kc", "check check Kd":
+        hands = poker.hand_table(game, policy, line)
+        assert [table[0][f"{x} {line}"]["all-in"] for x in hands["hand"]] == [*hands["all-in"]]
+    np.testing.assert_array_equal(jg.policy_from_table(game, table)[0], policy[0])
+    table[0]["AhKh check check Kc"] = {"check": 1}
+    with pytest.raises(jg.GameError, match=r"AhKh check check Kc.* plays the two alike"):
+        jg.policy_from_table(game, table)
 
 
 def test_a_huge_game_is_not_listed_by_name(monkeypatch, tmp_path):

@@ -49,12 +49,12 @@ def test_a_factored_subgame_is_that_of_the_tree(rules, player, line, tmp_path):
     there = [name for name in names if name.partition(" ")[2] == line]
     subgame = jg.subgame(game, policy, (player, there[0]))
 
-    # A subgame's names leave out the line. A hand that the board blocks has rows only there.
+    # A hand that the board blocks has rows only in the subgame.
     inner = [table.copy() for table in mixed_policy(subgame)]
     for p, (table, part) in enumerate(zip(policy, inner, strict=True)):
         for name, own in zip(subgame.infosets(p), part, strict=True):
-            hand, *later = name.split()
-            if (row := game.treeplex(p).row_of.get(" ".join([hand, line, *later]))) is not None:
+            assert name.partition(" ")[2].startswith(line)
+            if (row := game.treeplex(p).row_of.get(name)) is not None:
                 own[:] = table[row, : len(own)]
     nodes = set().union(*(Histories(tree).closure(player, names.index(name)) for name in there))
     tables = {CHANCE: np.asarray(tree.chance), **dict(enumerate(rows_of(game, tree, policy)))}
@@ -64,6 +64,9 @@ def test_a_factored_subgame_is_that_of_the_tree(rules, player, line, tmp_path):
 
     jg.save_game(subgame, tmp_path / "subgame.npz")
     chex.assert_trees_all_equal(jg.load(tmp_path / "subgame.npz"), subgame)
+    (row,) = subgame.select_infosets(player, there[0])
+    assert subgame.infoset_name(player, row) == there[0]
+    assert [*subgame.select_infosets(player, there[0].split()[0])] == [row]
 
 
 def test_a_factored_subgame_follows_the_parameters_of_its_stakes():
@@ -103,7 +106,13 @@ def test_a_flop_is_solved_coarsely_and_then_one_turn_finely(flop):
         for own in tables
     ]
     turn = poker.postflop("Jd8d3dKc", pot=200, stack=100, ranges=ranges, bets=FINE)
-    assert result.game.board == turn.board
+    assert result.game.board == turn.board == "Jd 8d 3d Kc"
+    for player in range(2):
+        names = {name for name in flop.rows_by_name(player) if name[5:].startswith(line)}
+        assert names <= result.game.rows_by_name(player).keys()
+    assert [*poker.action_frequencies(result.game, result.policy, f"{line} bet50")] == [
+        *poker.action_frequencies(result.game, result.policy, "bet50")
+    ]
     for node in ("", "bet50", "check check 2h all-in"):
         found, expected = (
             poker.hand_table(game, [own.uniform(game.dtype) for own in game.treeplexes], node)
@@ -119,10 +128,65 @@ def test_the_games_own_sizes_give_the_same_betting_from_every_node():
     betting = game.structure.betting
     for node in np.flatnonzero(betting.player >= 0):
         row = game.treeplex(betting.player[node]).rows_at(node, 0)[0]
-        kept, rebuilt = (game.cut(betting.player[node], row, own).make for own in ({}, sizes))
+        cuts = (game.cut(betting.player[node], row, own) for own in ({}, {"bets": "50%, e"}))
+        kept, rebuilt = (cut.make for cut in cuts)
         assert rebuilt.structure == kept.structure
         nodes = node + np.arange(len(kept.structure.betting.parent))
         np.testing.assert_allclose(rebuilt.prices, np.array([game.stakes, game.rakes])[:, nodes])
+
+
+def test_sizes_that_are_not_given_stay(tmp_path):
+    sizes = {"bets": "50%", "raises": "a", "chip": 10}
+    jg.save_game(poker.postflop("Jd8d3d2d", **SPOT, **sizes), tmp_path / "turn.npz")
+    game = jg.load(tmp_path / "turn.npz")
+    old, new = (game.cut(0, "check", x).make.structure for x in ({}, {"bets": {"turn": "33%"}}))
+    assert {("bet30", "all-in"), ("check", "", "bet50")} <= set(new.betting.lines)
+    assert new.betting.keeps_actions(old.betting, 0)
+    assert not new.betting.keeps_actions(old.betting, 1)
+
+
+def test_there_is_no_bound_on_the_risk_once_the_opponent_loses_an_action():
+    game = poker.postflop("Jd8d3d2d7c", **SPOT, bets={1: "a"})
+
+    def risk(blueprint):
+        return solvers.resolve(game, blueprint, (0, "check"), solvers.CFR(), 0, bets="50%").risk
+
+    assert jax.jit(risk)(mixed_policy(game)) == np.inf
+
+
+def test_what_resolve_refuses_is_nan_with_a_status_when_traced():
+    game = jg.load("kuhn_poker")
+    varying = game.payoffs.at[0].multiply(2)
+    mixed, bets = mixed_policy(game), (np.eye(2, dtype=game.dtype)[[1] * 6],) * 2
+
+    def resolve(payoffs, blueprint):
+        return solvers.resolve(game.with_payoffs(payoffs), blueprint, (0, "J check bet"), None, 1)
+
+    with pytest.raises(jg.GameError, match="the sum of this game's payoffs varies"):
+        resolve(varying, mixed)
+    with pytest.raises(jg.GameError, match="own blueprint never leads"):
+        resolve(game.payoffs, bets)
+    payoffs, blueprints = np.stack([game.payoffs, varying, game.payoffs]), [mixed, mixed, bets]
+    result = jax.jit(jax.vmap(resolve))(payoffs, tuple(np.stack(blueprints, axis=1)))
+    assert result.status.tolist() == [solvers.Status.DONE, *[solvers.Status.DIVERGED] * 2]
+    for found in result.risk, result.nash_conv, result.policy[0][:, 0, 0]:
+        assert np.isnan(found).tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("spec", "at"),
+    [
+        ("leduc_poker(suits=1, form='factored')", "J bet"),
+        ("liars_dice(sides=2, form='factored')", "1 1x2"),
+    ],
+)
+def test_a_subgame_that_is_never_reached_is_refused_or_nan(spec, at):
+    game = jg.load(spec)
+    first = [np.eye(x.shape[1], dtype=game.dtype)[[0] * len(x)] for x in game.legal]
+    with pytest.raises(jg.GameError, match="never reaches"):
+        jg.subgame(game, first, (1, at))
+    subgame = jax.jit(lambda policy: jg.subgame(game, policy, (1, at)))(first)
+    assert np.isnan(next(iter(subgame.numbers().values()))).all()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """Where a subgame lies in a public game: below one node, on one board. Host side, NumPy."""
 
+import dataclasses
 import functools
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from jaxtyping import Int
@@ -15,6 +16,8 @@ from jaxgames.forms.public.gadget.structure import FIRST_NODE, gadget_structure
 from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.forms.public.subgames import Path, PublicSubgame
 from jaxgames.forms.public.treeplex import PublicTreeplex
+
+Part = TypeVar("Part", bound=PublicStructure)
 
 
 class Site(NamedTuple):
@@ -47,6 +50,11 @@ class Site(NamedTuple):
         end = node + 1 + int(np.append(tree.parent[node + 1 :] < node, True).argmax())
         parent = np.append(-1, tree.parent[node + 1 : end] - node).astype(np.int32)
         return BettingTree(parent, tree.player[node:end], ("", *tree.labels[node + 1 : end]))
+
+    def rooted(self, part: Part) -> Part:
+        """The structure of the subgame here, which knows the line to it."""
+        line = (*self.structure.line, *self.structure.betting.line(self.node))
+        return dataclasses.replace(part, line=line)
 
     def boards(self) -> list[Int[np.ndarray, " _"]]:
         """The boards that follow, for this street and each later one."""

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxgames.core.policies import Policy
 from jaxgames.forms.public.structure import PublicStructure
+from jaxgames.tracing import nan_unless
 
 
 @jax.tree_util.register_dataclass
@@ -46,7 +47,8 @@ class PublicSubgame(abc.ABC):
         first, second = map(_own_reach, policy, path.rows, path.actions)
         node = np.array([path.node])
         (facing,) = game.build_operator().pay(0, node, path.board, second[None], paying=False)
-        return self.build(game, (first, second)), (first * facing).sum()
+        reach = (first * facing).sum()
+        return self.build(game, nan_unless(reach > 0, (first, second))), reach
 
 
 def _own_reach(

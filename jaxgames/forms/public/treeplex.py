@@ -13,6 +13,12 @@ from jaxgames.describing.public_tree import PublicTree
 from jaxgames.describing.tree import Labels
 
 
+def spoken(line: Labels, cards: Sequence[str]) -> str:
+    """A line as it follows the hand in a name, with a card for each deal."""
+    dealt = iter(cards)
+    return "".join(f" {label or next(dealt)}" for label in line)
+
+
 class PublicTreeplex(Treeplex):
     """The infosets of one player: a node, a board and a hand each.
 
@@ -75,9 +81,8 @@ class PublicTreeplex(Treeplex):
     @functools.cached_property
     def names(self) -> Labels:  # type: ignore[override]
         def on_board(number: int, board: int) -> np.ndarray:
-            lines = [
-                self._spoken(self.tree.lines[n], number, board) for n in self._decisions(number)
-            ]
+            cards = self.cards(number, board)
+            lines = [spoken(self.tree.lines[node], cards) for node in self._decisions(number)]
             return np.array(self.hands, object) + np.array(lines, object)[:, None]
 
         return tuple(self._per_infoset(on_board, object))
@@ -92,7 +97,7 @@ class PublicTreeplex(Treeplex):
     def name_at(self, row: int) -> str:
         number, board, decision, hand = self.order.locate(row)
         node = self.order.streets[number].decisions[decision]
-        return self.hands[hand] + self._spoken(self.tree.line(node), number, board)
+        return self.hands[hand] + spoken(self.tree.line(node), self.cards(number, board))
 
     def labels_at(self, row: int) -> Labels:
         number, _, decision, _ = self.order.locate(row)
@@ -100,10 +105,6 @@ class PublicTreeplex(Treeplex):
 
     def _decisions(self, number: int) -> Iterator[int]:
         return iter(self.order.streets[number].decisions.tolist())
-
-    def _spoken(self, line: Labels, number: int, board: int) -> str:
-        cards = iter(self.cards(number, board))
-        return "".join(f" {label or next(cards)}" for label in line)
 
     def _per_infoset(self, on_board: Callable[[int, int], np.ndarray], dtype: type) -> np.ndarray:
         """Lists each ``[decisions, hands]`` from ``on_board(street, board)`` in public order."""

@@ -1,5 +1,6 @@
 """A bidding game in factored form."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -15,10 +16,11 @@ from jaxgames.errors import GameError
 from jaxgames.forms.public.bidding.cutting import cut_bidding
 from jaxgames.forms.public.bidding.operator import BiddingOperator
 from jaxgames.forms.public.bidding.structure import BiddingStructure, bidding_structure
+from jaxgames.forms.public.game import PublicGame
 
 
 @register_form
-class BiddingGame(Game):
+class BiddingGame(PublicGame):
     """Two players outbid each other until one challenges. The loser pays the winner.
 
     Attributes:
@@ -75,7 +77,7 @@ class BiddingGame(Game):
         tree, hands, (hand, *line) = (
             self.structure.betting,
             self.structure.hands,
-            pattern.split(" "),
+            self._local(pattern).split(" "),
         )
         if hand not in hands or (node := tree.after(tuple(line))) is None:
             raise GameError(
@@ -98,12 +100,13 @@ class BiddingGame(Game):
             "bids": tree.bids,
             "hands": self.structure.hands,
             "facing": tree.facing,
+            "line": self.structure.line,
         }, self.numbers()
 
     @classmethod
     def from_stored(cls, structure: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         bids, hands = tuple(structure["bids"]), tuple(structure["hands"])
-        return cls.of(
+        game = cls.of(
             bids,
             hands,
             arrays["deals"],
@@ -111,3 +114,5 @@ class BiddingGame(Game):
             structure["name"],
             structure.get("facing"),
         )
+        rooted = dataclasses.replace(game.structure, line=tuple(structure.get("line", ())))
+        return dataclasses.replace(game, structure=rooted)

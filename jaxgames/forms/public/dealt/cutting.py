@@ -17,10 +17,10 @@ def cut_dealt(game: Any, player: int, infoset: Any, sizes: Mapping[str, Any]) ->
     refuse_sizes(game, sizes)
     whole = game.structure
     if whole.deck.hand_size == 2 and is_line(infoset):
-        site = Site(whole, whole.betting.find_decision(infoset), 0)
+        site = Site(whole, whole.find_decision(infoset), 0)
     else:
         site = Site.holding(game, player, infoset)
-    structure = factored_structure(site.betting(), whole.deck, "")
+    structure = site.rooted(factored_structure(site.betting(), whole.deck, ""))
     nodes = site.node + np.arange(len(structure.betting.parent))
     inheritance = Inheritance.of(game.parametrization, "stakes", nodes)
     return site.cut(FactoredSubgame(structure, site.path(), inheritance))

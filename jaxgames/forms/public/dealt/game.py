@@ -1,5 +1,6 @@
 """Games in factored form: a public betting tree times vectors over private hands."""
 
+import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -10,21 +11,25 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxgames.cards.betting import BettingTree, betting_tree, limit_sizing
-from jaxgames.cards.deck import CARD_NAMES, HANDS
+from jaxgames.cards.deck import format_board
 from jaxgames.cards.ranges import parse_range
+from jaxgames.core.batching import over_batch
 from jaxgames.core.game import Game
 from jaxgames.core.numbers import finite_array, first_true, replacement
 from jaxgames.core.registry import register_form
+from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
+from jaxgames.forms.public.dealt.card_removal import compatible_sum
 from jaxgames.forms.public.dealt.cutting import cut_dealt
 from jaxgames.forms.public.dealt.environment import FactoredEnvironment
 from jaxgames.forms.public.dealt.operator import FactoredOperator
 from jaxgames.forms.public.dealt.structure import Deck, FactoredStructure, factored_structure
-from jaxgames.tracing import is_visible
+from jaxgames.forms.public.game import PublicGame, batch_with_ranges
+from jaxgames.tracing import is_visible, nan_unless
 
 
 @register_form
-class FactoredGame(Game):
+class FactoredGame(PublicGame):
     """A two-player zero-sum poker game that is never expanded into histories.
 
     Attributes:
@@ -33,12 +38,14 @@ class FactoredGame(Game):
         strength: Per hand and dealt card, a positive number of which the larger wins a showdown;
             0 for a hand that the board blocks.
         stakes: Per betting node, what the loser would pay if the hand ended there.
+        cards: The public cards at the root, if any, in the order of dealing. Only names read them.
     """
 
     structure: FactoredStructure
     ranges: Float[Array, "*batch 2 H"]
     strength: Float[Array, "*batch H B"]
     stakes: Float[Array, "*batch N"]
+    cards: Float[Array, "*batch shown"] | None = None
 
     form: ClassVar[str] = "factored"
     cut = cut_dealt
@@ -52,7 +59,12 @@ class FactoredGame(Game):
 
     @classmethod
     def from_arrays(
-        cls, structure: FactoredStructure, ranges: Any, strength: Any, stakes: Any
+        cls,
+        structure: FactoredStructure,
+        ranges: Any,
+        strength: Any,
+        stakes: Any,
+        cards: Any = None,
     ) -> Self:
         """A game in the default float type, whose batch axes are those of ``ranges``."""
         nodes, hands, boards = structure.rows.shape
@@ -66,6 +78,7 @@ class FactoredGame(Game):
             ranges=leaf(ranges, (2, hands), "ranges"),
             strength=leaf(strength, (hands, boards), "hand strengths"),
             stakes=leaf(stakes, (nodes,), "stakes"),
+            cards=None if cards is None else leaf(cards, np.shape(cards)[-1:], "cards"),
         )
 
     @property
@@ -78,45 +91,57 @@ class FactoredGame(Game):
         return tuple(self.structure.deck.hand_names())
 
     @property
+    def shown(self) -> Labels:
+        if self.cards is None:
+            return ()
+        count = self.cards.shape[-1]
+        if is_visible(self.cards):
+            boards = np.unique(np.asarray(self.cards, int).reshape(-1, count), axis=0)
+            if len(boards) == 1:
+                return tuple(self.structure.deck.cards[card] for card in boards[0])
+        return ("any",) * count
+
+    @property
     def board(self) -> str | None:
-        """For one river of hold'em, the cards that no hand can hold, from high to low."""
-        if self.structure.deck.hand_size == 1 or self.batch_shape:
+        """For one river of hold'em, the flop from high to low, and then the turn and the river."""
+        if self.structure.deck.hand_size == 1 or self.batch_shape or self.cards is None:
             return None
-        held = np.unique(HANDS[np.asarray(self.strength[:, 0]) > 0])
-        return " ".join(
-            CARD_NAMES[card] for card in np.setdiff1d(range(len(CARD_NAMES)), held)[::-1]
-        )
+        return format_board(np.asarray(self.cards, int).tolist())
 
     def with_ranges(self, ranges: Any) -> Self:
-        """The same game with other ``[2, hands]`` weights. Leading axes make a batch."""
+        """The same game with other ``[2, hands]`` weights. Leading axes make a batch.
+
+        Raises:
+            GameError: A weight is negative, or no two hands can be dealt. Traced weights give NaN.
+        """
         table = replacement(ranges, self.ranges.shape[-2:], "ranges").astype(self.dtype)
-        try:
-            batch = np.broadcast_shapes(table.shape[:-2], self.batch_shape)
-        except ValueError:
-            raise GameError(
-                f"a batch {list(table.shape[:-2])} of ranges does not match a batch "
-                f"{list(self.batch_shape)} of games"
-            ) from None
+        batch = batch_with_ranges(self, table)
         table = table * (self.strength > 0).any(axis=-1)[..., None, :]
+        game = dataclasses.replace(self._broadcast(batch), ranges=table)
+        if own := self.parametrization:
+            game = dataclasses.replace(game, parametrization=own.fitted(batch, self.dtype))
         if is_visible(table):
             check_ranges(self.structure.deck, np.asarray(table))
-        own = self.parametrization
-        return type(self)(
-            structure=self.structure,
-            parametrization=own and own.fitted(batch, self.dtype),
-            ranges=table,
-            strength=jnp.broadcast_to(self.strength, batch + self.strength.shape[-2:]),
-            stakes=jnp.broadcast_to(self.stakes, batch + self.stakes.shape[-1:]),
-        )
+            return game
+        valid = over_batch(self._can_deal, (table,), (batch,))
+        # Play by sampling reads its rewards from the stakes alone.
+        ranges, stakes = nan_unless(valid, (table, game.stakes))
+        return dataclasses.replace(game, ranges=ranges, stakes=stakes)
+
+    def _can_deal(self, ranges: Float[Array, "2 H"]) -> Bool[Array, ""]:
+        """The traced form of ``check_ranges``."""
+        opponents = compatible_sum(self.structure.hands, (ranges[1] > 0).astype(jnp.int32))
+        is_weight = (ranges >= 0) & jnp.isfinite(ranges)
+        return is_weight.all() & ((ranges[0] > 0) & (opponents > 0)).any()
 
     def _with_numbers(self, tables: Mapping[str, Any]) -> Self:
         stakes = finite_array(tables["stakes"], "stakes")
-        batch = stakes.shape[:-1]
-        return type(self)(
-            structure=self.structure,
-            ranges=jnp.broadcast_to(self.ranges, batch + self.ranges.shape[-2:]),
-            strength=jnp.broadcast_to(self.strength, batch + self.strength.shape[-2:]),
-            stakes=stakes,
+        return dataclasses.replace(self._broadcast(stakes.shape[:-1]), stakes=stakes)
+
+    def _broadcast(self, batch: tuple[int, ...]) -> Self:
+        axes = len(self.batch_shape)
+        return jax.tree.map(
+            lambda x: jnp.broadcast_to(x, batch + x.shape[axes:]), self._without_parameters()
         )
 
     def payoff_bounds(self) -> Float[Array, "2 2"]:
@@ -136,7 +161,7 @@ class FactoredGame(Game):
         if self.structure.deck.hand_size == 1:
             return super().select_infosets(player, pattern)
         hands, _, line = re.sub(r"\s*,\s*", ",", pattern.strip()).partition(" ")
-        node = self.structure.betting.find_decision(line)
+        node = self.structure.find_decision(line)
         if (mover := self.structure.betting.player[node]) != player:
             raise GameError(f"in {pattern!r} it is player {mover} who moves, not player {player}")
         if ":" in hands or "[" in hands or not (chosen := parse_range(hands)).any():
@@ -147,15 +172,22 @@ class FactoredGame(Game):
         return {"ranges": self.ranges, "strength": self.strength, "stakes": self.stakes}
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        structure = {"name": self.name, "deck": self.structure.deck._asdict()}
-        return structure | self.structure.betting.to_plain(), jax.device_get(self.numbers())
+        own, cards = self.structure, {} if self.cards is None else {"cards": self.cards}
+        structure = {"name": self.name, "deck": own.deck._asdict(), "line": own.line}
+        return structure | own.betting.to_plain(), jax.device_get(self.numbers() | cards)
 
     @classmethod
     def from_stored(cls, structure: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         betting = BettingTree.from_plain(structure)
         deck = Deck(**{**structure["deck"], "cards": tuple(structure["deck"]["cards"])})
         rebuilt = factored_structure(betting, deck, structure["name"])
-        game = cls.from_arrays(rebuilt, arrays["ranges"], arrays["strength"], arrays["stakes"])
+        rebuilt = dataclasses.replace(rebuilt, line=tuple(structure.get("line", ())))
+        strength, cards = arrays["strength"], arrays.get("cards")
+        if cards is None and deck.hand_size == 2:
+            # The first releases stored no order. A river's cards are those that no hand holds.
+            held = strength[..., 0] @ np.eye(len(deck.cards))[deck.hands()].sum(axis=1)
+            cards = np.sort(np.argsort(held)[..., :5])[..., ::-1]
+        game = cls.from_arrays(rebuilt, arrays["ranges"], strength, arrays["stakes"], cards)
         return game.with_ranges(game.ranges)
 
 

@@ -64,6 +64,20 @@ class FactoredStructure(PublicStructure):
     def hands(self) -> Int[np.ndarray, "H cards"]:
         return self.deck.hands()
 
+    def find_decision(self, line: str) -> int:
+        """The node of a river after actions such as ``"check bet50"``; the root for none."""
+        betting, node = self.betting, 0
+        for label in self.from_root(line.replace("/", " ").split()):
+            if label not in betting.actions(node):
+                raise GameError(
+                    f"the line {line!r} has {label!r} where the choices are "
+                    f"{', '.join(betting.actions(node)) or 'none'}"
+                )
+            node = betting.children[node][betting.actions(node).index(label)]
+        if betting.player[node] < 0:
+            raise GameError(f"nobody moves after the line {line!r}: the betting is over")
+        return node
+
 
 @functools.lru_cache(maxsize=4)
 def factored_structure(betting: BettingTree, deck: Deck, name: str) -> FactoredStructure:

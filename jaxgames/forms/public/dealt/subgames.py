@@ -21,7 +21,9 @@ class FactoredSubgame(PublicSubgame):
 
     def build(self, game: Any, reaches: Sequence[Float[Array, " _"]]) -> Any:
         ranges, strength, node = game.ranges * jnp.stack(reaches), game.strength, self.path.node
+        cards = game.cards
         if game.structure.betting.street[node]:
+            cards = jnp.full(1, self.path.board, game.dtype)
             strength = strength[:, self.path.board, None]
             ranges *= strength.T > 0
         return type(game)(
@@ -29,5 +31,6 @@ class FactoredSubgame(PublicSubgame):
             parametrization=self.inheritance and self.inheritance.taken_from(game.parametrization),
             ranges=ranges,
             strength=strength,
+            cards=cards,
             stakes=game.stakes[node : node + len(self.structure.betting.parent)],
         )

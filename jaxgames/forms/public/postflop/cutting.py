@@ -4,6 +4,7 @@ A subgame keeps the abstract suits and the columns of its game. So its boards ar
 in the game, in the same order, and no showdown is ranked again.
 """
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,11 +13,11 @@ from jaxtyping import Int
 
 from jaxgames.cards.betting import BettingTree
 from jaxgames.core.cuts import Cut
-from jaxgames.errors import GameError, unknown_name
+from jaxgames.errors import GameError
 from jaxgames.forms.public.cutting import Site, is_line
 from jaxgames.forms.public.postflop.footprint import Footprint, check_boards
 from jaxgames.forms.public.postflop.runouts import SAME_SUITS
-from jaxgames.forms.public.postflop.sizing import DEFAULTS, PostflopSizing
+from jaxgames.forms.public.postflop.sizing import PostflopSizing
 from jaxgames.forms.public.postflop.structure import postflop_structure
 from jaxgames.forms.public.postflop.subgames import PostflopSubgame
 from jaxgames.forms.public.postflop.terms import Terms
@@ -31,11 +32,14 @@ def cut_postflop(game: Any, player: int, infoset: Any, sizes: Mapping[str, Any])
     pattern = tuple(count + dealt.count(suit) for suit, count in enumerate(whole.pattern))
     # On the river each hand has its own rows, so equivalent hands may come with unequal weights.
     symmetries = runout.symmetries if len(boards) > 1 else (SAME_SUITS,)
-    betting, prices = _resized(game, site, sizes) if sizes else (site.betting(), None)
+    sizing, betting, prices = (
+        _resized(game, site, sizes) if sizes else (whole.sizing, site.betting(), None)
+    )
     hands = tuple(tuple(own.tolist()) for own in whole.hands)
     check_boards(betting, len(boards[-1]), [*map(len, hands)])
     structure = postflop_structure(betting, pattern, symmetries, hands, whole.raked)
     Footprint.of(structure).check()
+    structure = site.rooted(dataclasses.replace(structure, sizing=sizing))
     make = PostflopSubgame(structure, site.path(), boards[-1], suits, prices)
     return site.cut(make, same_actions=not sizes)
 
@@ -54,10 +58,10 @@ def _locate(game: Any, player: int, infoset: Any) -> tuple[Site, Int[np.ndarray,
     return Site(game.structure, node, deal.board), deal.suits
 
 
-def _resized(game: Any, site: Site, sizes: Mapping[str, Any]) -> tuple[BettingTree, tuple]:
-    """The betting from a site on with other sizes, and its stakes and rakes."""
-    for name in sorted(sizes.keys() - DEFAULTS.keys()):
-        raise unknown_name("argument for the sizes of a subgame:", name, DEFAULTS)
+def _resized(
+    game: Any, site: Site, sizes: Mapping[str, Any]
+) -> tuple[PostflopSizing, BettingTree, tuple]:
+    """The game's sizing with some changes, and from a site on its betting, stakes and rakes."""
     if game.batch_shape or not is_visible((game.terms, game.stakes)):
         raise GameError("other sizes need one game, which is not traced and not a batch")
     # The shortest decimal undoes the rounding to float32, so that labels are those of ``postflop``.
@@ -68,9 +72,13 @@ def _resized(game: Any, site: Site, sizes: Mapping[str, Any]) -> tuple[BettingTr
     here, mover = Terms(*terms.tolist()).at(tree, stakes.tolist(), node), int(tree.player[node])
     # The mover has the stake of this node in the pot, and the other what a call would make it.
     called = dict(zip(tree.actions(node), tree.children[node], strict=True)).get("call", node)
-    first = here.spot(mover, tuple(stakes[[node, called]].tolist())[:: -1 if mover else 1])
-    whole_chips = all(float(x).is_integer() for x in (2 * first.stake, first.stack, *first.paid))
-    cards = sum(game.structure.pattern) + site.street
-    sizing = PostflopSizing.of(cards - 3, whole_chips, sizes)
-    betting, *prices = here.unfold(sizing, first, streets=6 - cards)
-    return betting, tuple(own.astype(game.dtype) for own in prices)
+    street = sum(game.structure.pattern) + site.street - 3
+    first = here.spot(street, mover, tuple(stakes[[node, called]].tolist())[:: -1 if mover else 1])
+    sizing = (game.structure.sizing or PostflopSizing()).changed(sizes, street, street)
+    if game.structure.sizing is None and not {"bets", "raises"} <= sizes.keys():
+        raise GameError(
+            "this stored game does not record its sizes, so a subgame cannot keep them; give both "
+            "bets and raises, or build it again with poker.postflop"
+        )
+    betting, *prices = here.unfold(sizing, first)
+    return sizing, betting, tuple(own.astype(game.dtype) for own in prices)

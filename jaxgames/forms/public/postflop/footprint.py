@@ -1,6 +1,5 @@
 """How large a postflop game is and whether it fits, before it is built. Host side."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -12,6 +11,7 @@ from jaxgames.cards.betting import BettingTree
 from jaxgames.errors import GameError
 from jaxgames.forms.public.postflop import runouts
 from jaxgames.forms.public.postflop.structure import PostflopStructure
+from jaxgames.memory import available_memory
 
 # Positions in a player's vectors are numbered in 32 bits.
 MAX_SLOTS = 2**31 - 1
@@ -53,36 +53,27 @@ class Footprint(NamedTuple):
             policy_entries=sum(int(own.shape[0]) * int(own.shape[1]) for own in players),
         )
 
-    def memory(self, bits: int) -> int:
-        """An estimate of the peak bytes of a solve by ``CompactDCFR(bits=bits)``."""
+    def memory(self, bits: int, devices: int = 1) -> int:
+        """An estimate of each device's peak bytes in a solve by ``CompactDCFR(bits=bits)``."""
         word = jax.dtypes.canonicalize_dtype(float).itemsize
         # Fitted to the benchmark flop, where halving the state lowers the peak only a little.
-        per_slot = 3 * word - (bits == 16)
-        return _RUNTIME_BYTES + per_slot * sum(self.slots) + word * self.policy_entries
+        state = (3 * word - (bits == 16)) * sum(self.slots)
+        return _RUNTIME_BYTES + state // devices + word * self.policy_entries
 
     def check(self, bits: int = 16) -> None:
-        """Refuses a game that cannot be solved here with a state of that many bits."""
+        """Refuses a game that cannot be solved on one device, or on the mesh that is set."""
         _check_slots(self.slots)
-        room, owner = available_memory()
-        if (needed := self.memory(bits)) <= room:
+        (room, owner), devices = available_memory(), max(jax.sharding.get_abstract_mesh().size, 1)
+        # The runtime's share says nothing of whether a small game fits.
+        if (needed := self.memory(bits, devices)) <= max(room, 1.05 * _RUNTIME_BYTES):
             return
         advice = _WHAT_TO_CUT
-        if (least := self.memory(16)) <= room:
+        if (least := self.memory(16, devices)) <= room:
             advice += f". With the solver compact_dcfr(bits=16) it needs {least / 1e9:.1f} GB"
         raise GameError(
             f"this spot has {sum(self.infosets):,} infosets and needs about {needed / 1e9:.1f} GB "
             f"in {bits} bits, but {owner} has {room / 1e9:.1f} GB. {advice}"
         )
-
-
-def available_memory() -> tuple[float, str]:
-    """The bytes that JAX's devices may use together, and what to call them."""
-    limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in jax.local_devices()]
-    if all(limits):
-        return sum(limits), "the accelerator"
-    if not hasattr(os, "sysconf"):  # Windows.
-        return np.inf, "this machine"
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), "this machine"
 
 
 def check_rivers(

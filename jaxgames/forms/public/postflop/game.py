@@ -1,5 +1,6 @@
 """A postflop game: its numbers, and the way from real cards to its rows."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -9,29 +10,46 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxgames.cards.betting import BettingTree, betting_tree, limit_sizing
-from jaxgames.cards.deck import CARD_NAMES, HAND_NAMES, HANDS, compatible_hands, parse_cards
-from jaxgames.cards.evaluator import hand_strength
+from jaxgames.cards.deck import (
+    CARD_NAMES,
+    HAND_NAMES,
+    HANDS,
+    blocked_by,
+    compatible_hands,
+    format_board,
+    parse_cards,
+)
+from jaxgames.cards.evaluator import strength_of
 from jaxgames.cards.ranges import parse_range
+from jaxgames.core.batching import over_batch
 from jaxgames.core.game import Game
-from jaxgames.core.numbers import finite_array, first_true, replacement
+from jaxgames.core.numbers import finite_array, replacement
 from jaxgames.core.policy_checks import check_can_list_names
 from jaxgames.core.registry import register_form
 from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
+from jaxgames.forms.public.dealt.card_removal import compatible_sum
+from jaxgames.forms.public.game import PublicGame, batch_with_ranges
 from jaxgames.forms.public.postflop import runouts
 from jaxgames.forms.public.postflop.cutting import cut_postflop
 from jaxgames.forms.public.postflop.lines import Lines
-from jaxgames.forms.public.postflop.operator import PostflopOperator
+from jaxgames.forms.public.postflop.operator import PostflopOperator, real_hands
+from jaxgames.forms.public.postflop.sizing import PostflopSizing
 from jaxgames.forms.public.postflop.structure import PostflopStructure, hands_in, postflop_structure
 from jaxgames.forms.public.postflop.terms import UNKNOWN, Terms
 from jaxgames.forms.public.treeplex import PublicTreeplex
-from jaxgames.tracing import is_visible
+from jaxgames.tracing import is_visible, nan_unless
 
 _LEAVES = "ranges", "suits", "boards", "strength", "stakes", "rakes", "terms"
+# Equivalent hands' weights may differ by this share, as rounding leaves them.
+_EQUAL = 1e-6
+_NEGATIVE = "must not be negative"
+_ABSENT = "must be 0: the game has no rows for it; build it with every hand that may get weight"
+_UNEQUAL = "differs from that of an equivalent hand; build the game with merge_suits=False"
 
 
 @register_form
-class PostflopGame(Game):
+class PostflopGame(PublicGame):
     """Heads-up hold'em between two ranges. Its cards are leaves, so other boards compile nothing.
 
     Attributes:
@@ -56,6 +74,10 @@ class PostflopGame(Game):
     form: ClassVar[str] = "factored"
     variant: ClassVar[str] = "postflop"
     way_to_a_tree: ClassVar[str] = 'take one river, with river_poker(..., form="tree")'
+    way_to_a_stored_game: ClassVar[str] = (
+        ". For the bets of an earlier release, pass chip=1 if the pot and stack are whole, and "
+        "write g for e in raises"
+    )
     cut = cut_postflop
 
     @classmethod
@@ -90,7 +112,7 @@ class PostflopGame(Game):
         board_of, hand = np.nonzero(possible)
         strength, sevens = np.zeros(possible.shape), np.hstack([holes[hand], boards[board_of]])
         # Small whole numbers stay exact in float32.
-        strength[possible] = 1 + np.unique(hand_strength(sevens), return_inverse=True)[1]
+        strength[possible] = 1 + np.unique(strength_of(sevens), return_inverse=True)[1]
         return cls._of(structure, (ranges, suits, boards, strength, stakes, rakes, terms))
 
     @classmethod
@@ -124,25 +146,23 @@ class PostflopGame(Game):
     def with_ranges(self, ranges: Any) -> Self:
         """The same game with other ``[2, 1326]`` weights. Leading axes make a batch.
 
-        Only the hands that the game was built with can have weight, and equivalent hands must have
-        equal weights. Under a transformation the others are ignored, and unequal ones averaged.
+        Raises:
+            GameError: A weight is negative or on a hand that the game was built without, equivalent
+                hands have unequal ones, or no two hands can be dealt. Traced weights give NaN.
         """
         table = replacement(ranges, self.ranges.shape[-2:], "ranges").astype(self.dtype)
-        if is_visible((table, self)):
-            self._check_ranges(np.asarray(table))
-        batch = np.broadcast_shapes(table.shape[:-2], self.batch_shape)
+        batch = batch_with_ranges(self, table)
         leaves: Any = {
             k: jnp.broadcast_to(x, batch + x.shape[len(self.batch_shape) :])
             for k, x in self._leaves.items()
         }
         leaves["ranges"] = jnp.broadcast_to(table, batch + table.shape[-2:])
-        return type(self)(structure=self.structure, **leaves)
-
-    def real_hands(
-        self, player: int, symmetry: runouts.Suits = runouts.SAME_SUITS
-    ) -> Int[np.ndarray, " H"]:
-        """The hand of the 1,326 in each of a player's columns, or its image under a symmetry."""
-        return runouts.hands_with_suits(self.structure.hands[player], self._cards[0][[*symmetry]])
+        game = type(self)(structure=self.structure, **leaves)
+        if is_visible(game):
+            game._check_ranges()
+            return game
+        valid = over_batch(type(self)._can_deal, (game,), (batch,))
+        return dataclasses.replace(game, ranges=nan_unless(valid, game.ranges))
 
     def cards(self, street: int, board: int) -> Int[np.ndarray, " cards"]:
         """The whole of one board of a street."""
@@ -150,14 +170,36 @@ class PostflopGame(Game):
             self.structure.rivers[street][board], : sum(self.structure.pattern) + street
         ]
 
-    def infosets(self, player: int) -> Labels:
-        self.treeplex(player)
-        check_can_list_names(self)
-        return self._named[player].names
+    @property
+    def shown(self) -> Labels:
+        return tuple(CARD_NAMES[card] for card in self.cards(0, 0))
 
-    def infoset_name(self, player: int, row: int) -> str:
+    def local_names(self, player: int) -> PublicTreeplex:
         self.treeplex(player)
-        return self._named[player].name_at(row)
+        return self._named[player]
+
+    def infosets(self, player: int) -> Labels:
+        check_can_list_names(self, rows_only=True)
+        return super().infosets(player)
+
+    @property
+    def num_names(self) -> int:
+        copies = [sum(board.copies for board in street) for street in self.structure.runouts]
+        return sum(
+            count * len(street.decisions) * street.hands
+            for own in self.structure.treeplexes
+            for count, street in zip(copies, own.order.streets, strict=True)
+        )
+
+    def rows_by_name(self, player: int) -> Mapping[str, int]:
+        self.treeplex(player)
+        rows = self._every_name[player]
+        return dict(zip(self._in_full([*rows]), rows.values(), strict=True))
+
+    def row_named(self, player: int, name: str) -> int | None:
+        # A file with one name for each row opens even where all names would be too many.
+        row = super().row_named(player, name)
+        return self._every_name[player].get(self._local(name)) if row is None else row
 
     def select_infosets(self, player: int, pattern: str) -> Sequence[int]:
         """The rows named by a range and a line, such as ``"QQ+,AKs check bet94 call 7d"``.
@@ -170,17 +212,16 @@ class PostflopGame(Game):
 
     @property
     def board(self) -> str | None:
-        """For one game, the cards that it starts with, from high to low."""
-        if self.batch_shape:
-            return None
-        return " ".join(CARD_NAMES[card] for card in sorted(self.cards(0, 0), reverse=True))
+        """For one game, the flop from high to low, and then any turn and river."""
+        return None if self.batch_shape else format_board(self.cards(0, 0).tolist())
 
     @functools.cached_property
     def lines(self) -> Lines:
         """The way from lines of betting and cards to rows."""
         own, (suits, rivers) = self.structure, self._cards
         boards = [rivers[rows, : sum(own.pattern) + k] for k, rows in enumerate(own.rivers)]
-        return Lines(own, [self.real_hands(p) for p in range(2)], boards, own.runouts, suits)
+        hands = [runouts.hands_with_suits(abstract, suits) for abstract in own.hands]
+        return Lines(own, hands, boards, own.runouts, suits)
 
     def numbers(self) -> dict[str, Any]:
         return {name: x for name, x in self._leaves.items() if name != "terms"}
@@ -190,6 +231,8 @@ class PostflopGame(Game):
         plain = {"pattern": own.pattern, "symmetries": own.symmetries, "raked": own.raked}
         return plain | {
             "hands": [x.tolist() for x in own.hands],
+            "line": own.line,
+            "sizing": own.sizing and own.sizing._asdict(),
             **own.betting.to_plain(),
         }, self._leaves
 
@@ -198,6 +241,8 @@ class PostflopGame(Game):
         symmetries, hands = (tuple(map(tuple, structure[key])) for key in ("symmetries", "hands"))
         betting, pattern = BettingTree.from_plain(structure), tuple(structure["pattern"])
         rebuilt = postflop_structure(betting, pattern, symmetries, hands, structure["raked"])
+        sizing = structure.get("sizing") and PostflopSizing.from_plain(structure["sizing"])
+        rebuilt = dataclasses.replace(rebuilt, sizing=sizing, line=tuple(structure.get("line", ())))
         arrays = {"terms": np.broadcast_to(UNKNOWN, (*arrays["stakes"].shape[:-1], 6)), **arrays}
         return cls._of(rebuilt, [arrays[name] for name in _LEAVES])
 
@@ -225,31 +270,53 @@ class PostflopGame(Game):
             ]
 
         return [
-            PublicTreeplex(own.tree, own.order, [HAND_NAMES[h] for h in self.real_hands(p)], dealt)
+            PublicTreeplex(own.tree, own.order, [HAND_NAMES[h] for h in self.lines.hands[p]], dealt)
             for p, own in enumerate(self.structure.treeplexes)
         ]
 
-    def _check_ranges(self, ranges: Float[np.ndarray, "*batch 2 1326"]) -> None:
-        def refuse(wrong: np.ndarray, hands: np.ndarray, player: int, cause: str) -> None:
-            if wrong.any():
-                hand = HAND_NAMES[hands[first_true(wrong)[-1]]]
-                raise GameError(f"the weight of {hand} in the range of player {player} {cause}")
+    @functools.cached_property
+    def _every_name(self) -> list[dict[str, int]]:
+        check_can_list_names(self)
+        return [self.lines.rows_by_name(player) for player in range(2)]
 
-        live = []
-        for player in range(2):
-            own, hands = ranges[..., player, :], self.real_hands(player)
-            others = np.setdiff1d(np.arange(len(HANDS)), hands)
-            refuse(own[..., hands] < 0, hands, player, "must not be negative")
-            refuse(own[..., others] != 0, others, player, "must be 0: the game has no rows for it")
-            for symmetry in self.structure.symmetries:
-                unequal = own[..., hands] != own[..., self.real_hands(player, symmetry)]
-                cause = (
-                    "differs from that of an equivalent hand; build the game with merge_suits=False"
-                )
-                refuse(unequal, hands, player, cause)
-            live.append(own * ~np.isin(HANDS, self.cards(0, 0)).any(axis=1))
-        if not (((live[0] > 0) @ compatible_hands()) & (live[1] > 0)).any(axis=-1).all():
-            raise GameError("the ranges hold no two hands that can be dealt together")
+    def _check_ranges(self) -> None:
+        """Refuses weights that the rows of some game of the batch cannot stand for."""
+        own, start = self.structure, sum(self.structure.pattern)
+        tables, suits = np.asarray(self.ranges), np.asarray(self.suits, int)
+        boards, compatible = np.asarray(self.boards[..., 0, :start], int), compatible_hands()
+        for index in np.ndindex(self.batch_shape):
+            place = f" in game {list(index)}" if index else ""
+            for player, (weights, hands) in enumerate(zip(tables[index], own.hands, strict=True)):
+                alike = [
+                    runouts.hands_with_suits(hands, suits[index][[*s]]) for s in own.symmetries
+                ]
+                unequal = np.zeros(len(HANDS), bool)
+                unequal[alike[0]] = ~np.isclose(weights[alike], weights[alike[0]], _EQUAL, 0).all(0)
+                absent = (weights != 0) & ~np.isin(np.arange(len(HANDS)), alike[0])
+                for wrong, cause in (
+                    (weights < 0, _NEGATIVE),
+                    (absent, _ABSENT),
+                    (unequal, _UNEQUAL),
+                ):
+                    if wrong.any():
+                        raise GameError(
+                            f"the weight of {HAND_NAMES[wrong.argmax()]} in the range of player "
+                            f"{player}{place} {cause}"
+                        )
+            if not compatible[np.ix_(*(tables[index] > 0) & ~blocked_by(boards[index]))].any():
+                raise GameError(f"the ranges{place} hold no two hands that can be dealt together")
+
+    def _can_deal(self) -> Bool[Array, ""]:
+        """The traced form of ``_check_ranges``, for one game."""
+        own, everyone = self.structure, np.arange(len(HANDS))
+        images = np.stack([runouts.hands_with_suits(everyone, s) for s in own.symmetries])
+        alike = self.ranges[:, real_hands(images, self.suits)]
+        has_rows = np.stack([np.isin(everyone, hands) for hands in own.hands])
+        is_weight = jnp.where(has_rows, alike[:, 0] >= 0, alike[:, 0] == 0)
+        is_weight &= jnp.isfinite(alike[:, 0]) & jnp.isclose(alike, alike[:, :1], _EQUAL, 0).all(1)
+        blocked = (HANDS[..., None] == self.boards[0, : sum(own.pattern)]).any(axis=(1, 2))
+        first, second = ((self.ranges > 0) & ~blocked).astype(jnp.int32)
+        return is_weight.all() & (first * compatible_sum(HANDS, second)).any()
 
 
 def spot_structure(

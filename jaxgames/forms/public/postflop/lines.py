@@ -14,6 +14,7 @@ from jaxgames.cards.ranges import parse_range
 from jaxgames.errors import GameError
 from jaxgames.forms.public.postflop.runouts import Runout, hands_with_suits, with_suits
 from jaxgames.forms.public.structure import PublicStructure
+from jaxgames.forms.public.treeplex import spoken
 
 ANY_CARD = "any"
 
@@ -57,7 +58,8 @@ class Lines:
             raise GameError(f"a line is text such as 'check bet50', not {line!r}")
         betting, node = self.structure.betting, 0
         cards: list[tuple[int, ...]] = []
-        for word in re.sub(r"\s*,\s*", ",", line.replace("/", " ")).split():
+        words = re.sub(r"\s*,\s*", ",", line.replace("/", " ")).split()
+        for word in self.structure.from_root(words, [CARD_NAMES[c] for c in self.boards[0][0]]):
             if self._awaits_card(node):
                 cards.append(self._cards(word, line, cards))
                 node += 1
@@ -103,6 +105,22 @@ class Lines:
     def hands_at(self, deal: Deal, player: int) -> Int[np.ndarray, " H"]:
         """The real hand in each of a player's columns."""
         return hands_with_suits(self.hands[player], deal.suits)
+
+    def rows_by_name(self, player: int) -> dict[str, int]:
+        """The row of every real hand after every line, whichever suits the game keeps."""
+        treeplex, found = self.structure.treeplexes[player], {}
+        deals, start = self.deals(()), self.boards[0].shape[1]
+        for number, street in enumerate(treeplex.order.streets):
+            if number:
+                deals = [after for deal in deals for after in self.following(deal).values()]
+            for deal in deals:
+                hands = [HAND_NAMES[hand] for hand in self.hands_at(deal, player)]
+                dealt = [CARD_NAMES[card] for card in self.board_at(deal)[start:]]
+                on_board = treeplex.rows_on(number, deal.board).tolist()
+                for node, rows in zip(street.decisions, on_board, strict=True):
+                    line = spoken(self.structure.betting.lines[node], dealt)
+                    found.update(zip((hand + line for hand in hands), rows, strict=True))
+        return found
 
     def select(self, player: int, pattern: str) -> list[int]:
         """The rows for a range and a line. They bind no hand or card that is not named."""

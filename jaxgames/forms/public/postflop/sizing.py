@@ -1,6 +1,6 @@
 """The bets and raises on offer after the flop, from sizes as poker players write them."""
 
-import dataclasses
+import functools
 import math
 import numbers
 import re
@@ -14,80 +14,102 @@ from jaxgames.errors import GameError, unknown_name
 
 ALL_IN = "all-in"
 STREETS = ("flop", "turn", "river")
-DEFAULTS: dict[str, Any] = {
-    "bets": "50%",
-    "raises": "",
-    "donks": None,
-    "max_raises": None,
-    "add_all_in": 0,
-    "force_all_in": 0,
-}
+# Unless a chip is given, rounding moves an amount by at most this share of the pot.
+MOST_ROUNDING = 0.02
 
-_SIZE = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)?(%|x|c|e)|a|all[-_]?in")
+_NUMBER = r"([0-9]+\.?[0-9]*|\.[0-9]+)"
+_SIZE = re.compile(rf"{_NUMBER}?(?:([%x])|(c)(?:([0-9]+)r)?|([eg])(?:{_NUMBER}%)?)|a|all[-_]?in")
 _EXAMPLES = "70% of the pot, 2.5x the bet faced, 100c in chips, e or 2e for geometric, a for all-in"
+# Other solvers take these in percent, so a larger number without a unit may well be one.
+_MOST_POTS = {"add_all_in": 10, "force_all_in": 2, "rake": 0.99}
+
+# A text by player, and then by flop, turn and river.
+Table = tuple[tuple[str | None, ...], ...]
+_BLANK: Table = ((None,) * len(STREETS),) * 2
 
 
 class Size(NamedTuple):
-    """A number and its unit: ``%``, ``x``, ``c``, ``e`` (0 for every street left) or ``a``."""
+    """One size of a text.
+
+    Attributes:
+        number: What stands before the unit; in a geometric size, 0 for every street left.
+        unit: One of ``%xcega``.
+        cap: The most raises, as in ``20c3r``, or the largest percentage, as in ``3e200%``.
+    """
 
     number: float
     unit: str
+    cap: float
 
 
-# By player, and then by flop, turn and river.
-Sizes = tuple[tuple[tuple[Size, ...], ...], ...]
+class PostflopSizing(NamedTuple):
+    """The arguments of ``postflop`` that shape its betting, as data that JSON can hold."""
 
-
-@dataclasses.dataclass(frozen=True)
-class PostflopSizing:
-    """The arguments of ``postflop`` that shape its betting. ``first`` is 0 on a flop."""
-
-    first: int
-    whole_chips: bool
-    bets: Sizes
-    raises: Sizes
-    donks: Sizes
-    max_raises: float
-    add_all_in: float
-    force_all_in: float
+    bets: Table = _BLANK
+    raises: Table = _BLANK
+    donks: Table = _BLANK
+    max_raises: int | None = None
+    add_all_in: float = 0.0
+    force_all_in: float = 0.0
+    chip: float | None = None
 
     @classmethod
-    def of(cls, first: int, whole_chips: bool, given: Mapping[str, Any]) -> Self:
-        """Checks those arguments. The ones that are not given have their defaults."""
-        given = {**DEFAULTS, **given}
-        bets, most = parse_sizes("bets", given["bets"]), given["max_raises"]
-        is_count = isinstance(most, numbers.Integral) and not isinstance(most, bool)
-        if most is not None and not (is_count and most >= 0):
-            raise GameError(f"postflop: max_raises must be an integer of at least 0, not {most!r}")
-        return cls(
-            first=first,
-            whole_chips=whole_chips,
-            bets=bets,
-            raises=parse_sizes("raises", given["raises"]),
-            donks=parse_sizes("donks", given["donks"], usual=bets),
-            max_raises=math.inf if most is None else most,
-            add_all_in=checked_number(given, "add_all_in"),
-            force_all_in=checked_number(given, "force_all_in"),
-        )
+    def from_plain(cls, data: Mapping[str, Any]) -> Self:
+        tables = {name: tuple(map(tuple, data[name])) for name in ("bets", "raises", "donks")}
+        return cls(**{**data, **tables})
+
+    def changed(self, given: Mapping[str, Any], street: int, first_donk: int) -> Self:
+        """With some arguments checked and put in place, for betting that starts on ``street``.
+
+        What they leave out stays, down to one player's sizes on one street.
+        """
+        changes: dict[str, Any] = {}
+        for name, value in given.items():
+            if name not in self._fields:
+                raise unknown_name("argument for the sizes of a subgame:", name, self._fields)
+            if name.endswith("all_in"):
+                changes[name] = checked_share(name, value)
+            elif value is None:
+                changes[name] = self._field_defaults[name]
+            elif name == "max_raises":
+                changes[name] = _checked_count(value)
+            elif name == "chip":
+                changes[name] = checked_number(name, value)
+            else:
+                first = first_donk if name == "donks" else street
+                changes[name] = _table(name, value, getattr(self, name), first)
+        new = self._replace(**changes)
+        # One raise may also come from ``add_all_in``.
+        if (changes.get("max_raises") or 0) > bool(new.add_all_in) and not any(
+            _sizes("raises", text) for own in new.raises for text in own[street:]
+        ):
+            raise GameError(
+                f"postflop: max_raises={new.max_raises} does nothing without sizes to raise by; "
+                'add some, such as raises="3x"'
+            )
+        return new
 
     def __call__(self, spot: Spot) -> dict[str, float]:
-        if spot.bet >= spot.stack or spot.bets > self.max_raises:
+        """The offers at a spot, whose street is 0 on the flop."""
+        if spot.bet >= spot.stack or (self.max_raises is not None and spot.bets > self.max_raises):
             return {}
-        donks = spot.player == spot.caller == 0
-        table = self.raises if spot.bets else self.donks if donks else self.bets
-        pot = 2 * (spot.stake + spot.bet)
-        amounts = [
-            self._amount(size, spot) for size in table[spot.player][self.first + spot.street]
-        ]
-        if spot.stack - spot.bet <= self._rounded(self.add_all_in * pot):
+        name = "raises" if spot.bets else "bets"
+        if name == "bets" and spot.player == spot.caller == 0:
+            name = "bets" if self.donks[0][spot.street] is None else "donks"
+        sizes = _sizes(name, getattr(self, name)[spot.player][spot.street])
+        amounts = [self._amount(s, spot) for s in sizes if s.unit != "c" or spot.bets <= s.cap]
+
+        def leaves_at_most(pots: float, amount: float) -> bool:
+            most = self._rounded(pots * 2 * (spot.stake + amount), spot)
+            return spot.stack - amount <= most + 1e-9 * self._unit
+
+        if leaves_at_most(self.add_all_in, spot.bet):
             amounts.append(spot.stack)
         # A raise is at least as large as the bet or raise before it.
-        least = max(self._rounded(2 * spot.bet - spot.called), self.whole_chips)
+        least = self._written(2 * spot.bet - spot.called)
         offers = {}
         for amount in sorted(max(amount, least) for amount in amounts):
-            if amount >= spot.stack or spot.stack - amount <= self._rounded(
-                self.force_all_in * 2 * (spot.stake + amount)
-            ):
+            if leaves_at_most(self.force_all_in, amount):
                 offers[ALL_IN] = spot.stack
             else:
                 written = np.format_float_positional(float(amount), trim="-")
@@ -99,20 +121,44 @@ class PostflopSizing:
         pot = 2 * (spot.stake + spot.bet)
         if size.unit == "a":
             return spot.stack
-        if size.unit == "e":
-            streets = size.number or len(STREETS) - self.first - spot.street
+        if size.unit == "c" and self.chip is None:
+            return self._written(spot.bet + size.number)
+        if size.unit in "eg":
+            raised = max(spot.bets - 1, 0) if size.unit == "e" else 0
+            streets = max((size.number or len(STREETS) - spot.street) - raised, 1)
             growth = (1 + 2 * (spot.stack - spot.bet) / pot) ** (1 / streets)
-            return spot.stack if streets == 1 else self._rounded(spot.bet + pot * (growth - 1) / 2)
-        more = {"%": size.number * pot / 100, "x": (size.number - 1) * spot.bet, "c": size.number}
-        return self._rounded(spot.bet + more[size.unit])
+            if streets == 1 and 100 * (spot.stack - spot.bet) <= size.cap * pot:
+                return spot.stack
+            more = min(pot * (growth - 1) / 2, size.cap * pot / 100)
+        elif size.unit == "x":
+            more = (size.number - 1) * spot.bet
+        else:
+            more = size.number * pot / 100 if size.unit == "%" else size.number
+        return self._rounded(spot.bet + more, spot, fewest=1)
 
-    def _rounded(self, chips: float) -> float:
-        """To whole chips, or else to six digits, so that equal labels are equal bets."""
-        return math.floor(chips + 0.5 + 1e-9) if self.whole_chips else float(f"{chips:.6g}")
+    @property
+    def _unit(self) -> float:
+        return 1.0 if self.chip is None else self.chip
+
+    def _rounded(self, chips: float, spot: Spot, fewest: int = 0) -> float:
+        """To the chip; by default to whole ones, or to as few decimals as keep it near."""
+        if not (unit := self._unit) or chips / unit > 1e16:
+            return self._written(chips)
+        while True:
+            near = self._written(max(math.floor(chips / unit + 0.5 + 1e-9), fewest) * unit)
+            is_near = abs(near - self._written(chips)) <= MOST_ROUNDING * sum(spot.totals)
+            if is_near or self.chip is not None:
+                return near
+            unit /= 10
+
+    def _written(self, chips: float) -> float:
+        """Without the noise of arithmetic, so that equal labels are equal bets."""
+        if not self._unit:
+            return float(f"{chips:.6g}")
+        return chips if float(chips).is_integer() else float(f"{chips:.12g}")
 
 
-def checked_number(spot: Mapping[str, Any], name: str, *, positive: bool = False) -> float:
-    value = spot[name]
+def checked_number(name: str, value: Any, *, positive: bool = False) -> float:
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not (is_number and 0 <= value < 1e15 and (value > 0 or not positive)):
         kind = "a positive number" if positive else "a number of at least 0"
@@ -120,53 +166,94 @@ def checked_number(spot: Mapping[str, Any], name: str, *, positive: bool = False
     return float(value)
 
 
-def parse_sizes(name: str, given: Any, usual: Sizes | None = None) -> Sizes:
-    """Reads a text, a dict of texts by street, or a pair of either.
-
-    A street that a dict leaves out has the ``usual`` sizes, or else none.
-    """
-    is_list = isinstance(given, Sequence) and not isinstance(given, str)
-    if is_list and len(given) != 2:
+def checked_share(name: str, value: Any) -> float:
+    """A share of the pot, from a percentage or from a number that cannot be mistaken for one."""
+    if isinstance(value, str):
+        if not (match := re.fullmatch(rf"\s*{_NUMBER}\s*%\s*", value)):
+            raise GameError(f'postflop: {name} is a percentage such as "15%", not {value!r}')
+        return checked_number(name, float(match[1] + "e-2"))
+    if (share := checked_number(name, value)) > _MOST_POTS[name]:
+        other = "" if name == "rake" else f', or "{100 * share:.15g}%" for {share:.15g} pots'
         raise GameError(
-            f"postflop: a list for {name} has one entry per player, not {given!r}; "
-            'write several sizes as one text, such as "33%, 75%"'
+            f'postflop: {name}={value} would count in pots; write "{share:.15g}%" for a '
+            f"percentage of the pot{other}"
         )
-    table = []
-    for player, own in enumerate(given if is_list else [given] * 2):
+    return share
+
+
+def _checked_count(value: Any) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < 0:
+        raise GameError(f"postflop: max_raises must be an integer of at least 0, not {value!r}")
+    return int(value)
+
+
+def _table(name: str, given: Any, before: Table, first: int) -> Table:
+    """``before`` with the given texts in place. Those for streets before ``first`` go unused."""
+    table, used = [], []
+    for player, own in enumerate(_by_player(name, given)):
         by_street = own if isinstance(own, Mapping) else dict.fromkeys(STREETS, own)
         for street in by_street.keys() - set(STREETS):
             raise unknown_name(f"street in {name}:", street, STREETS)
-        texts = [by_street.get(street) for street in STREETS]
-        table.append(
-            tuple(
-                usual[player][k]
-                if text is None and usual
-                else _sizes(name, "" if text is None else text)
-                for k, text in enumerate(texts)
-            )
-        )
+        texts = {k: by_street[s] for k, s in enumerate(STREETS) if by_street.get(s) is not None}
+        for text in texts.values():
+            _sizes(name, _checked_text(name, text))
+        if texts and (name != "donks" or player == 0):
+            used.append(max(texts) >= first)
+        elif texts and not used:
+            used.append(False)
+        table.append(tuple(texts.get(k, kept) for k, kept in enumerate(before[player])))
+    if not all(used):
+        cause = f"the betting starts on the {STREETS[min(first, 2)]}"
+        if name == "donks":
+            cause = "only player 0 donks, after a call on an earlier street of this game"
+        raise GameError(f"postflop: {name}={given!r} has sizes that are never offered: {cause}")
     return tuple(table)
 
 
-def _sizes(name: str, text: Any) -> tuple[Size, ...]:
+def _by_player(name: str, given: Any) -> list[Any]:
+    if isinstance(given, Mapping) and given and {*map(str, given)} <= {"0", "1"}:
+        return [given.get(player, given.get(str(player))) for player in range(2)]
+    if isinstance(given, str) or not isinstance(given, Sequence):
+        return [given] * 2
+    sizes = [_sizes(name, own) if isinstance(own, str) else () for own in given]
+    if len(given) != 2 or (len(sizes[0]) == len(sizes[1]) == 1 and sizes[0] != sizes[1]):
+        raise GameError(
+            f"postflop: {name}={given!r} could be several sizes or one entry per player; write "
+            'sizes as one text, "33%, 75%", and players as {"0": "33%", "1": "75%"}'
+        )
+    return list(given)
+
+
+def _checked_text(name: str, text: Any) -> str:
     if not isinstance(text, str):
         raise GameError(f"postflop: {name} takes sizes as text, not {text!r}; write {_EXAMPLES}")
+    return text
+
+
+@functools.lru_cache(maxsize=64)
+def _sizes(name: str, text: str | None) -> tuple[Size, ...]:
+    joined = re.sub(r"(?<=[0-9])\s+(?=[%xc])", "", (text or "").lower())
     sizes = []
-    for word in re.findall(r"[^\s,;]+", re.sub(r"(?<=[0-9])\s+(?=[%xc])", "", text.lower())):
+    for word in re.findall(r"[^\s,;]+", joined):
         if not (match := _SIZE.fullmatch(word)):
             raise GameError(
                 f"postflop: {word!r} in {name}={text!r} is not a size; write {_EXAMPLES}"
             )
-        size = Size(float(match[1] or 0), match[2] or "a")
-        if size.unit == "x" and (name != "raises" or size.number <= 1):
-            raise GameError(
-                f"postflop: {word!r} in {name} must be a raise to more than the bet faced"
-            )
-        if size.unit == "e" and match[1] and size.number not in range(1, 100):
-            raise GameError(
-                f"postflop: {word!r} in {name} needs a whole number of streets, as in 2e"
-            )
-        if size.unit in "%c" and not 0 < size.number < 1e15:
-            raise GameError(f"postflop: {word!r} in {name} needs a positive number before its unit")
+        unit, cap = match[2] or match[3] or match[5] or "a", match[4] or match[6] or math.inf
+        size = Size(float(match[1] or 0), unit, float(cap))
+        if fault := _fault(size, name, counted=match[1] is not None):
+            raise GameError(f"postflop: {word!r} in {name} {fault}")
         sizes.append(size)
     return tuple(sizes)
+
+
+def _fault(size: Size, name: str, counted: bool) -> str:
+    if size.unit == "x" and (name != "raises" or size.number <= 1):
+        return "must be a raise to more than the bet faced"
+    if size.unit == "c" and size.cap < math.inf and name != "raises":
+        return "limits the number of raises, so it belongs in raises"
+    if size.unit in "eg" and counted and size.number not in range(1, 101):
+        return "needs a whole number of streets, as in 2e"
+    if size.unit in "%xc" and not 0 < size.number < 1e15:
+        return "needs a positive number before its unit"
+    return "" if size.cap else "needs a positive cap, as in 20c3r or 3e200%"

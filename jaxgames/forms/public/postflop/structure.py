@@ -12,6 +12,7 @@ from jaxgames.cards.deck import HAND_NAMES, HANDS
 from jaxgames.core.layouts.order import Order
 from jaxgames.core.layouts.streets import Boards, aligned, lay_out_streets
 from jaxgames.forms.public.postflop.runouts import Runout, Suits, hands_with_suits, runouts
+from jaxgames.forms.public.postflop.sizing import PostflopSizing
 from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.forms.public.treeplex import PublicTreeplex
 
@@ -25,6 +26,7 @@ class PostflopStructure(PublicStructure):
         hands: Each player's hands. Those that both players have come first, in the same order.
         runouts: The boards of each street.
         raked: Whether there is a rake.
+        sizing: What the betting came from, for subgames; None if a stored game does not say.
     """
 
     betting: BettingTree
@@ -32,6 +34,10 @@ class PostflopStructure(PublicStructure):
     hands: tuple[Int[np.ndarray, " _"], ...]
     runouts: list[list[Runout]]
     raked: bool
+    sizing: PostflopSizing | None = None
+
+    def content(self) -> tuple[Any, ...]:
+        return *super().content(), self.sizing
 
     def shape(self) -> tuple[Any, ...]:
         return self.betting.digest, self.pattern, self.symmetries, self.raked, *self.hands

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgames.cards.betting import BettingTree, Sizing, Spot, betting_tree
+from jaxgames.forms.public.postflop.sizing import STREETS
 
 MAX_BETTING_NODES = 100_000
 
@@ -47,12 +48,12 @@ class Terms(NamedTuple):
         donk = betting.labels[deal] == "call" and betting.player[betting.parent[deal]] == 0
         return self._replace(stake=stakes[entry], bets=bets, donk=int(donk))
 
-    def spot(self, player: int = 0, totals: tuple[float, ...] | None = None) -> Spot:
-        """The first node, where ``player`` moves and each has ``totals`` in the pot."""
+    def spot(self, street: int, player: int = 0, totals: tuple[float, ...] | None = None) -> Spot:
+        """The first node, where each player has ``totals`` in the pot. The flop is street 0."""
         return Spot(
             player=player,
             waiting=(1,) if player == self.bets == 0 else (),
-            street=0,
+            street=street,
             stake=self.stake,
             paid=tuple(own - self.stake for own in totals) if totals else (0.0, 0.0),
             lost=(None, None),
@@ -62,11 +63,11 @@ class Terms(NamedTuple):
         )
 
     def unfold(
-        self, sizing: Sizing, first: Spot, streets: int
+        self, sizing: Sizing, first: Spot
     ) -> tuple[BettingTree, Float[np.ndarray, " N"], Float[np.ndarray, " N"]]:
         """The betting from a spot on, with the stakes and the rakes at its nodes."""
         betting, stakes = betting_tree(
-            self.stake, sizing, streets=streets, max_nodes=MAX_BETTING_NODES, first=first
+            self.stake, sizing, streets=len(STREETS), max_nodes=MAX_BETTING_NODES, first=first
         )
         return betting, stakes, np.minimum(self.rake * 2 * stakes, self.rake_cap)
 
