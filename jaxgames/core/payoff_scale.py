@@ -3,10 +3,13 @@
 NumPy arrays stay in NumPy here, so that the host can ask about many games without compiling.
 """
 
+import functools
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Array, Float
+
+from jaxgames.core.kernels import platform
 
 # Scalars or arrays, of JAX or NumPy.
 Numbers = Any
@@ -15,6 +18,8 @@ Numbers = Any
 CLOSE = 1 / 16
 # Payoffs are outliers if they are this many times further out than a good part of the others.
 FAR, GOOD_PART = 1024, 1 / 128
+# A row of at least this length is first folded into this many parts.
+LONG_ROW, PARTS = 1024, 8
 
 
 class PayoffScale(NamedTuple):
@@ -37,32 +42,32 @@ class PayoffScale(NamedTuple):
     def of(cls, payoffs: Float[Array | np.ndarray, "*rows Z"]) -> Self:
         """The scale of each row, with a last axis of length one."""
         xp, bits = payoffs.__array_namespace__(), np.finfo(payoffs.dtype).maxexp
-        one, largest = payoffs.dtype.type(1), xp.abs(payoffs).max(-1, keepdims=True)
+        count = payoffs.shape[-1]
+        one, largest = payoffs.dtype.type(1), _along_rows("max", abs(payoffs))
         unit = xp.where(largest > 2.0 ** (3 * bits // 4), one * 2.0 ** (bits // 4), one)
         unit = xp.where((largest > 0) & (largest < 2.0 ** (-bits // 4)), 2.0 ** (-bits // 2), unit)
 
         # On a CPU, XLA's argmin takes ten times as long as these two minima.
-        further = xp.abs(payoffs) > xp.abs(payoffs).min(-1, keepdims=True)
-        places = xp.where(further, payoffs.shape[-1], xp.arange(payoffs.shape[-1]))
-        nearest = xp.take_along_axis(payoffs, places.min(-1, keepdims=True), axis=-1)
+        further = abs(payoffs) > _along_rows("min", abs(payoffs))
+        first = _along_rows("min", xp.where(further, count, xp.arange(count)))
+        nearest = xp.take_along_axis(payoffs, first, axis=-1)
         distance = abs(payoffs * (one / unit) - nearest / unit)
-        widest = distance.max(-1, keepdims=True)
-        finest = xp.where(distance > 0, distance, widest).min(-1, keepdims=True)
+        widest = _along_rows("max", distance)
+        finest = _along_rows("min", xp.where(distance > 0, distance, widest))
         # A neighbour in the last bit may be a tie but for rounding, which must not be magnified.
         apart = distance > np.finfo(payoffs.dtype).eps * abs(nearest / unit)
-        shared = xp.where(apart, distance, widest).min(-1, keepdims=True) <= CLOSE * abs(
-            nearest / unit
-        )
+        closest = _along_rows("min", xp.where(apart, distance, widest))
+        shared = closest <= CLOSE * abs(nearest / unit)
 
-        close = ((distance > 0) & (distance < widest / FAR)).sum(-1, keepdims=True)
-        outliers = close > max(1, int(GOOD_PART * payoffs.shape[-1]))
+        close = _along_rows("sum", ((distance > 0) & (distance < widest / FAR)).astype(np.int32))
+        outliers = close > max(1, int(GOOD_PART * count))
         size = xp.where(outliers, finest / CLOSE, xp.where(shared, widest, largest / unit))
         excess = xp.log2(xp.where(outliers, widest, 1)) - xp.log2(xp.where(outliers, finest, 1))
         return cls(xp.where(shared, nearest, 0), unit, size, excess)
 
     def relative(self, payoffs: Numbers) -> Numbers:
         """Payoffs without the offset, and in the unit."""
-        return payoffs / self.unit - self.offset / self.unit
+        return payoffs * (1 / self.unit) - self.offset / self.unit
 
     def absolute(self, relative: Numbers) -> Numbers:
         """The inverse of ``relative``."""
@@ -74,9 +79,23 @@ def has_constant_sum(
 ) -> Numbers:
     """Whether one sum lies within the rounding of every terminal."""
     xp, eps = payoffs.__array_namespace__(), np.finfo(payoffs.dtype).eps
+    # XLA is slow at a reduction over the short axis of the players.
     relative = payoffs - PayoffScale.of(payoffs).offset
-    sums, sizes = relative.sum(-2), abs(relative).max(-2)
+    players = range(payoffs.shape[-2])
+    sums = sum(relative[..., player, :] for player in players)
+    sizes = functools.reduce(xp.maximum, (abs(relative[..., player, :]) for player in players))
+    given = sum(eps / 2 * abs(payoffs[..., player, :]) for player in players)
     # A small payoff may be a difference of larger ones, but is no excuse for an outlier's rounding.
-    computed = xp.minimum(sizes.max(-1, keepdims=True) / FAR, sizes) * (FAR * eps)
-    rounding = 2 * payoffs.shape[-2] * computed + (eps / 2 * abs(payoffs)).sum(-2)
-    return (sums - rounding).max(-1) <= (sums + rounding).min(-1)
+    computed = xp.minimum(_along_rows("max", sizes) / FAR, sizes) * (FAR * eps)
+    rounding = 2 * len(players) * computed + given
+    return (_along_rows("max", sums - rounding) <= _along_rows("min", sums + rounding))[..., 0]
+
+
+def _along_rows(reduction: str, rows: Numbers) -> Numbers:
+    """Reduces the last axis to length one. XLA would write a long row to memory first."""
+    xp, width = rows.__array_namespace__(), rows.shape[-1] // PARTS
+    if xp is not np and rows.shape[-1] >= LONG_ROW and platform() == "cpu":
+        combine = {"max": xp.maximum, "min": xp.minimum, "sum": xp.add}[reduction]
+        *parts, rest = xp.split(rows, width * np.arange(1, PARTS + 1), axis=-1)
+        rows = xp.concatenate([functools.reduce(combine, parts), rest], axis=-1)
+    return getattr(rows, reduction)(-1, keepdims=True)

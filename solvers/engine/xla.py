@@ -21,6 +21,7 @@ from solvers.engine.loop import (
     begin,
     finish,
     in_blocks,
+    is_guaranteed,
 )
 from solvers.protocol import Solver
 from solvers.result import Result
@@ -80,7 +81,9 @@ def run_lanes(tile: Batch, budget: Budget, steps: Steps = steps) -> Result:
     """What ``run`` gives for a batch, with the games in the lanes of each vector."""
     problems, progress = begin_lanes(tile)
     end = in_blocks(functools.partial(advance, problems, steps), progress, budget, problems)
-    return jax.vmap(finish, in_axes=-1)(problems, *end)
+    # Asked of the games as they came, this shares its passes over the payoffs with ``begin``.
+    guaranteed = jax.vmap(lambda own: is_guaranteed(own.game), (tile.axes,))(tile.problems)
+    return dataclasses.replace(jax.vmap(finish, in_axes=-1)(problems, *end), guaranteed=guaranteed)
 
 
 def without_lanes(tile: Batch, device: Any) -> str | None:

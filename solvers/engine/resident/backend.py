@@ -38,7 +38,7 @@ def declines(tile: Batch, device: Any) -> str | None:
         fault = None if device.local_hardware_id is None else trial.objection(kernel, device)
     except Declined as why_not:
         return str(why_not)
-    except driver.CudaError as error:
+    except driver.KernelError as error:
         fault = str(error)
     return fault and _warned_once(fault)
 

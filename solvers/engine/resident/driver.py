@@ -24,8 +24,8 @@ OPTIONS = (
 PORTABLE_CLUSTER, LARGEST_CLUSTER = 8, 16
 
 
-class CudaError(RuntimeError):
-    """NVIDIA's compiler or driver has refused."""
+class KernelError(RuntimeError):
+    """A kernel that should work could not be made or launched."""
 
 
 class Compiled(NamedTuple):
@@ -121,7 +121,7 @@ def compiled(source: str, capability: int) -> Compiled:
         _checked(nvrtc.nvrtcGetProgramLog(program, log))
         report = log.rstrip(b"\0").decode()
         if failed:
-            raise CudaError(f"the kernel did not compile: {report[:500].strip()}")
+            raise KernelError(f"the kernel did not compile: {report[:500].strip()}")
         code = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
         _checked(nvrtc.nvrtcGetCUBIN(program, code))
         return Compiled(bytes(code), report)
@@ -184,5 +184,5 @@ def _loaded(code: bytes, shared_bytes: int, cluster: int, context: int) -> Any:
 def _checked(returned: tuple[Any, ...]) -> Any:
     status, *results = returned
     if status:
-        raise CudaError(f"CUDA failed with {status.name}; JAXGAMES_ON_CHIP=0 avoids the kernel")
+        raise KernelError(f"CUDA failed with {status.name}; JAXGAMES_ON_CHIP=0 avoids the kernel")
     return results[0] if results else None

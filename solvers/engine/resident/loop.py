@@ -44,7 +44,13 @@ def _kernel(one: Batch, card: Card, team: Team | None, _x64: bool) -> Kernel:
     function = jax.make_jaxpr(_whole_loop)(problem, progress, counts)
     if is_traced(function.consts):
         raise Declined("a function of the solver closes over a traced array")
-    return generate(function, progress.nash_conv.dtype, card, team)
+    try:
+        return generate(function, progress.nash_conv.dtype, card, team)
+    except Declined:
+        raise
+    except Exception as error:
+        # A user's step may hold anything, and XLA can still run it.
+        raise driver.KernelError(f"generating it failed with {error!r}") from error
 
 
 def _whole_loop(
