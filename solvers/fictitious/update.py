@@ -18,6 +18,7 @@ from solvers.checks import check_count, is_sound
 from solvers.fictitious import responses
 from solvers.keys import threefry_key
 from solvers.protocol import TabularSolver
+from solvers.pytree import swept_shapes
 from solvers.scale import payoff_unit
 from solvers.schedules import Scheduled, value_at
 
@@ -103,6 +104,8 @@ class Averager(TabularSolver):
     ) -> History:
         """Runs ``iterations`` on a game or a batch, and returns each one's play and beliefs."""
         self.check(game)
+        if any(swept_shapes(self)):
+            raise ValueError("history takes one value of each setting; for more, use jax.vmap")
         run = functools.partial(_history, self, key, check_count("iterations", iterations, 0))
         return over_batch(run, (game,), (game.batch_shape,))
 

@@ -84,7 +84,9 @@ def check_measurements(
 ) -> None:
     """Compares two measurements of the state that was saved."""
     for name, theirs in stored.items():
-        _check_same(f"measure of {name!r}", theirs, ours[name], [row[name] for row in earlier])
+        # A difference that should be zero holds nothing but the rounding of numbers near 1.
+        sizes = [np.ones_like(theirs), *(row[name] for row in earlier)]
+        _check_same(f"measure of {name!r}", theirs, ours[name], sizes)
 
 
 def _check_same(aspect: str, theirs: Any, ours: Any, earlier: Sequence[Any]) -> None:

@@ -109,3 +109,10 @@ def test_random_responses_in_a_batch_are_those_of_each_game_alone():
     alone = [solver.history(game, 50, key=key).beliefs[0][-1] / 51 for key in keys]
     np.testing.assert_allclose(batch, alone, atol=1e-6)
     assert not np.allclose(alone[0], alone[1])
+
+
+def test_a_history_refuses_a_batch_of_settings():
+    # As many as the vectors have entries, so that they would broadcast.
+    solver = solvers.FictitiousPlay(step_size=[0.1, 0.2, 0.3, 0.4])
+    with pytest.raises(ValueError, match="one value of each setting"):
+        solver.history(jg.load("matching_pennies"), 2)
