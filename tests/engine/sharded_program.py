@@ -66,8 +66,8 @@ if jax.process_count() == 1:
 else:
     rank, folder = jax.process_index(), sys.argv[3]
 
-    def run(iterations, place=folder):
-        options = {"target": 0.005, "mesh": automatic, "progress": rank == 0, "record_every": 100}
+    def run(iterations, place=folder, target=0.005):
+        options = {"target": target, "mesh": automatic, "progress": rank == 0, "record_every": 100}
         return solvers.run(uneven, solvers.CFR(), iterations, checkpoint=place, **options)
 
     # The hosts' clocks disagree on when to pause and to save.
@@ -81,5 +81,6 @@ else:
         patch.setattr(checkpoints, "write_arrays", lambda draft, arrays: draft.read_text())
         with pytest.raises(jg.GameError, match=["No such file", "another host"][rank]):
             run(100)
-    check(run(100))
+    check(stopped := run(100))
+    assert stopped.trace.iterations.min() < 100 == run(100, target=1e-30).trace.iterations.min()
 print("all agree")
