@@ -30,7 +30,7 @@ def by_name(game: Game, player: int, rows: Sequence[Sequence[Any]]) -> dict[str,
     labels = game.actions(player)
     return {
         name: dict(zip(labels[row], rows[row], strict=False))
-        for name, row in game.unlocked.rows_by_name(player).items()
+        for name, row in game.rows_by_name(player).items()
     }
 
 
@@ -54,7 +54,7 @@ def dense_rows(game: Game, player: int, table: Mapping[Any, Mapping[Any, float]]
     named: dict[int, str] = {}
     rows = np.zeros(game.legal[player].shape)
     for name, probabilities in table.items():
-        if (row := game.unlocked.row_named(player, str(name))) is None:
+        if (row := game.row_named(player, str(name))) is None:
             raise unknown_name(f"information set of player {player}", name, game.infosets(player))
         labels, place = game.actions(player)[row], f"at information set {name!r} of player {player}"
         if not isinstance(probabilities, Mapping):

@@ -26,7 +26,7 @@ def check_is_game(game: Any) -> None:
 
 def can_list_names(game: Game, *, rows_only: bool = False) -> bool:
     """Whether the infosets have names already, as in a tree, or are few enough to be given some."""
-    count = sum(own.shape[0] for own in game.treeplexes) if rows_only else game.unlocked.num_names
+    count = sum(own.shape[0] for own in game.treeplexes) if rows_only else game.num_names
     return count <= MAX_NAMES or game.unlocked.tree is not None
 
 

@@ -115,10 +115,10 @@ def _suffix_for(game: Game, path: PathLike, batch_shape: tuple[int, ...]) -> str
 
 def _as_lock(game: Game, player: int, entry: Any) -> Any:
     """A whole policy as an array, where ``lock`` would refuse names that share their rows."""
-    base, count = game.unlocked, game.treeplex(player).shape[0]
-    merges = base.num_names > sum(own.shape[0] for own in game.treeplexes)
+    count = game.treeplex(player).shape[0]
+    merges = game.num_names > sum(own.shape[0] for own in game.treeplexes)
     if merges and isinstance(entry, Mapping) and len(entry) >= count:
-        rows = {base.row_named(player, name) for name in entry}
+        rows = {game.row_named(player, name) for name in entry}
         if rows == set(range(count)) and all(isinstance(x, Mapping) for x in entry.values()):
             return dense_rows(game, player, entry)
     return entry

@@ -114,7 +114,7 @@ def plan_postflop(**spot: Any) -> Plan:
         raise GameError(f"postflop: merge_suits is true or false, not {spot['merge_suits']!r}")
     ranges = _ranges(spot["ranges"], board, spot["board"])
     terms = Terms.opening(pot, stack, *_rake(spot["rake"], spot["rake_cap"]))
-    betting, stakes, rakes = terms.unfold(sizing, terms.spot(street))
+    betting, stakes, rakes = terms.unfold(sizing.offers, terms.spot(street))
     check_rivers(board, ranges, betting, spot["merge_suits"])
     structure = spot_structure(board, ranges, betting, bool(rakes.any()), spot["merge_suits"])
     return Plan(dataclasses.replace(structure, sizing=sizing), board, ranges, stakes, rakes, terms)

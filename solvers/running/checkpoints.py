@@ -113,7 +113,9 @@ def _emptied(scratch: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def open_checkpoints(path: PathLike, name: str, identity: Identity) -> Iterator[Checkpoints]:
+def open_checkpoints(
+    path: PathLike, name: str, identity: Identity, advice: str = ""
+) -> Iterator[Checkpoints]:
     """Opens a new or empty folder, or one that holds the same run. Any other is left untouched.
 
     Nothing is written until the first save, so a run that fails to start does not claim the folder.
@@ -122,6 +124,7 @@ def open_checkpoints(path: PathLike, name: str, identity: Identity) -> Iterator[
         path: The folder.
         name: That of the game, for messages.
         identity: What a resumed run must share with the one that was saved.
+        advice: What to add to the error, if that run was of another game.
     """
     folder = Path(path)
     with contextlib.ExitStack() as stack:
@@ -132,7 +135,7 @@ def open_checkpoints(path: PathLike, name: str, identity: Identity) -> Iterator[
             if jax.process_index() == 0:
                 stack.enter_context(_exclusive(folder))
             if (folder / HEADER).exists():
-                _check_header((folder / HEADER).read_bytes(), name, identity)
+                _check_header((folder / HEADER).read_bytes(), name, identity, advice)
             else:
                 _check_empty(folder)
             check_writable(folder / HEADER)
@@ -152,7 +155,7 @@ def _check_empty(folder: Path) -> None:
         )
 
 
-def _check_header(text: bytes, name: str, identity: Identity) -> None:
+def _check_header(text: bytes, name: str, identity: Identity, advice: str) -> None:
     try:
         header = json.loads(text)
     except (ValueError, RecursionError):
@@ -171,6 +174,7 @@ def _check_header(text: bytes, name: str, identity: Identity) -> None:
             raise GameError(
                 f"this checkpoint is of another run, and differs in its {aspect}: it has "
                 f"{theirs}, not {ours}; repeat that run to resume it, or name another folder"
+                f"{advice if aspect == 'game' else ''}"
             )
 
 

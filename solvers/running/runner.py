@@ -103,7 +103,8 @@ def run(
         folder = interrupt = None
         if checkpoint is not None:
             identity = run_identity(game, solver, state, key, measure)
-            folder = stack.enter_context(open_checkpoints(checkpoint, game.name, identity))
+            advice = game.unlocked.way_to_a_stored_game if isinstance(game, jg.Game) else ""
+            folder = stack.enter_context(open_checkpoints(checkpoint, game.name, identity, advice))
         began = time.perf_counter()
         with passing_note("compiling", shown=bool(progress)):
             now = chunks.begin(state, key)

@@ -45,6 +45,8 @@ def test_a_spot_that_is_rounded_otherwise_is_told_the_way_back(tmp_path):
     with pytest.raises(jg.GameError, match="chip=1"):
         jg.load_policy(jg.load(SMALL_POT + ")"), FILES / "small_pot_policy.npz")
     folder = shutil.copytree(FILES / "small_pot_run", tmp_path / "run")
+    with pytest.raises(jg.GameError, match="chip=1"):
+        run(jg.load(SMALL_POT + ")"), solvers.CFR(), 3, checkpoint=folder, progress=False)
     game = jg.load(SMALL_POT + ", chip=1)")
     result = run(game, solvers.CFR(), 3, checkpoint=folder, progress=False)
     assert result.nash_conv == pytest.approx(2.2708032, abs=1e-5)

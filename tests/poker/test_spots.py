@@ -112,9 +112,9 @@ def test_rounding_moves_no_size_by_more_than_a_fiftieth_of_the_pot():
     for pot, percent in np.random.default_rng(0).integers(1, [60, 150], (200, 2)).tolist():
         sizing = PostflopSizing().changed({"bets": f"{percent}%", "raises": f"{percent}%"}, 0, 1)
         first = Spot.opening(pot / 2, (None, None))._replace(stack=1000)
-        (bet,) = sizing(first).values()
+        (bet,) = sizing.offers(first).values()
         assert abs(bet - pot * percent / 100) <= 0.02 * pot + 1e-9
-        (raised,) = sizing(first._replace(player=1, paid=(bet, 0.0), bets=1)).values()
+        (raised,) = sizing.offers(first._replace(player=1, paid=(bet, 0.0), bets=1)).values()
         meant = bet + max(bet, (pot + 2 * bet) * percent / 100)
         assert abs(raised - meant) <= 0.02 * (pot + bet) + 1e-9
 

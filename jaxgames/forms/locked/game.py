@@ -134,6 +134,16 @@ class LockedGame(Game):
     def infoset_name(self, player: int, row: int) -> str:
         return self.base.infoset_name(player, row)
 
+    def rows_by_name(self, player: int) -> Mapping[str, int]:
+        return self.base.rows_by_name(player)
+
+    def row_named(self, player: int, name: str) -> int | None:
+        return self.base.row_named(player, name)
+
+    @property
+    def num_names(self) -> int:
+        return self.base.num_names
+
     def deep_reach(self) -> deep.Probabilities | None:
         if (chance := self.base.deep_reach()) is None:
             return None

@@ -80,5 +80,5 @@ def _resized(
             "this stored game does not record its sizes, so a subgame cannot keep them; give both "
             "bets and raises, or build it again with poker.postflop"
         )
-    betting, *prices = here.unfold(sizing, first)
+    betting, *prices = here.unfold(sizing.offers, first)
     return sizing, betting, tuple(own.astype(game.dtype) for own in prices)

@@ -108,7 +108,8 @@ class Lines:
 
     def rows_by_name(self, player: int) -> dict[str, int]:
         """The row of every real hand after every line, whichever suits the game keeps."""
-        treeplex, found = self.structure.treeplexes[player], {}
+        found: dict[str, int] = {}
+        treeplex = self.structure.treeplexes[player]
         deals, start = self.deals(()), self.boards[0].shape[1]
         for number, street in enumerate(treeplex.order.streets):
             if number:

@@ -89,8 +89,8 @@ class PostflopSizing(NamedTuple):
             )
         return new
 
-    def __call__(self, spot: Spot) -> dict[str, float]:
-        """The offers at a spot, whose street is 0 on the flop."""
+    def offers(self, spot: Spot) -> dict[str, float]:
+        """The ``Sizing`` for ``betting_tree``. A spot's street is 0 on the flop."""
         if spot.bet >= spot.stack or (self.max_raises is not None and spot.bets > self.max_raises):
             return {}
         name = "raises" if spot.bets else "bets"
