@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array, Bool
 
@@ -82,6 +83,31 @@ def is_sound(tree: Any) -> Bool[Array, ""]:
     """Whether no leaf is NaN, as one is that was traced and impossible."""
     floats = (x for x in jax.tree.leaves(tree) if jnp.issubdtype(jnp.result_type(x), jnp.floating))
     return ~jnp.array([jnp.isnan(leaf).any() for leaf in floats], bool).any()
+
+
+def without_slope_unless(valid: Bool[Array, ""], tree: Any) -> Any:
+    """The tree as it is, but with NaN for the derivative of its floats unless ``valid``."""
+
+    def mark(leaf: Array) -> Array:
+        return _marked(leaf, valid) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+
+    return jax.tree.map(mark, tree)
+
+
+@jax.custom_jvp
+def _marked(leaf: Array, valid: Bool[Array, ""]) -> Array:
+    return leaf
+
+
+@_marked.defjvp
+def _marked_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    # Zero must stay zero, so that a caller can mask a game out of a sum. That is not linear, and
+    # only as a "solve" can it be transposed.
+    def solve(_: Any, slope: Array) -> Array:
+        return jnp.where(primals[1] | (slope == 0), slope, jnp.nan)
+
+    slope = lax.custom_linear_solve(lambda x: x, tangents[0], solve, symmetric=True)
+    return _marked(*primals), slope
 
 
 def check_choice(owner: object, name: str, choices: tuple[Any, ...]) -> None:

@@ -25,7 +25,6 @@ from solvers.driver import checked_budget, checked_solver, flat_batch, solve
 from solvers.engine.forest import run_forest
 from solvers.engine.loop import Measure, is_guaranteed
 from solvers.engine.paths import choose
-from solvers.engine.xla import PLAIN
 from solvers.protocol import Solver
 from solvers.pytree import swept_shapes
 from solvers.result import Result, Status
@@ -121,10 +120,11 @@ def _unstacked(batch: Result, size: int) -> list[Result]:
 
 
 def _solve_forest(games: list[jg.Game], solver: Solver, target: Any, budget: Any) -> list[Result]:
-    with jax.default_device(device_of(games)):
+    with jax.default_device(device := device_of(games)):
         forest, first = join_games(list(map(_without_offset, games)))
         batch, _ = flat_batch(forest, solver, None, None, target)
-        options = choose(batch, backends=(PLAIN,)).options
+        # Only a CPU has options, and on a GPU the choice would generate a kernel in vain.
+        options = choose(batch).options if device.platform == "cpu" else ()
         found = run_compiled(run_forest, batch.problems, first[:, :-1], budget, options=options)
         joined = jax.device_get(found)
         return [jax.device_put(_member(joined, game, k, first)) for k, game in enumerate(games)]

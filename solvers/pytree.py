@@ -46,7 +46,7 @@ class Hyperparameters:
     def _flatten(self) -> tuple[list[tuple[Any, Any]], tuple[tuple[str, Any], ...]]:
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
         values = {field.name: getattr(self, field.name) for field in fields}
-        for name in _declared_numbers(type(self)):
+        for name in _declared_numbers(type(self)):  # type: ignore[arg-type]
             if isinstance(given := values.get(name), list | range):
                 values[name] = (jnp if is_traced(given) else np).asarray(given)
         # JAX rebuilds trees around placeholders, which must not change what is static.
@@ -93,7 +93,8 @@ def swept_shapes(owner: Hyperparameters) -> list[tuple[int, ...]]:
 
 def schedules_of(owner: Hyperparameters) -> dict[str, Callable[..., Any]]:
     """By name, the plain functions that stand where a built-in solver takes a number."""
-    found, ours = {}, next(filter(_is_ours, type(owner).__mro__))
+    found: dict[str, Callable[..., Any]] = {}
+    ours = next(filter(_is_ours, type(owner).__mro__))
     for field in dataclasses.fields(owner):  # type: ignore[arg-type]
         if isinstance(value := getattr(owner, field.name), Hyperparameters):
             found |= {f"{field.name}.{name}": own for name, own in schedules_of(value).items()}

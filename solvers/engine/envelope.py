@@ -18,6 +18,7 @@ from jaxtyping import Array, Bool
 
 import jaxgames as jg
 from jaxgames.extend import is_visible, run_compiled
+from solvers.checks import without_slope_unless
 from solvers.engine.batch import Batch
 from solvers.engine.loop import Budget, Problem
 from solvers.engine.xla import run_reversibly
@@ -92,31 +93,6 @@ def _is_calm(member: Batch, budget: Budget, moving: Moving) -> Bool[Array, ""]:
 
     _, slopes = jax.jvp(policy, point.own_leaves(), list(map(nudge, point.own_leaves())))
     return jnp.stack([(abs(own) <= MAX_SENSITIVITY).all() for own in slopes]).all()
-
-
-def without_slope_unless(valid: Bool[Array, ""], tree: Any) -> Any:
-    """The tree as it is, but with NaN for the derivative of its floats unless ``valid``."""
-
-    def mark(leaf: Array) -> Array:
-        return _marked(leaf, valid) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
-
-    return jax.tree.map(mark, tree)
-
-
-@jax.custom_jvp
-def _marked(leaf: Array, valid: Bool[Array, ""]) -> Array:
-    return leaf
-
-
-@_marked.defjvp
-def _marked_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    # Zero must stay zero, so that a caller can mask a game out of a sum. That is not linear, and
-    # only as a "solve" can it be transposed.
-    def solve(_: Any, slope: Array) -> Array:
-        return jnp.where(primals[1] | (slope == 0), slope, jnp.nan)
-
-    slope = lax.custom_linear_solve(lambda x: x, tangents[0], solve, symmetric=True)
-    return _marked(*primals), slope
 
 
 def with_policy_held(batch: Batch, solved: Result) -> Result:

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.extend import nan_unless, over_batch, varying
-from solvers.engine.envelope import without_slope_unless
+from solvers.checks import without_slope_unless
 from solvers.regularized.continuation import follow
 from solvers.regularized.linear_systems import solve_differentiably
 from solvers.regularized.logit_response import Logits, policies_of, respond, zero_logits

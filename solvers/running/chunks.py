@@ -68,8 +68,9 @@ class Snapshot(NamedTuple):
         last = {name: np.take(rows, -1, last_axis) for name, rows in measured.items()}
         return Record(iterations, nash_conv, self.seconds, last)
 
-    def has_diverged(self) -> bool:
-        return bool(np.all(np.asarray(self.result.status) == Status.DIVERGED))
+    def is_worth_saving(self) -> bool:
+        status = np.asarray(self.result.status)
+        return not ((status == Status.DIVERGED).all() or (status == Status.KERNEL_MISMATCH).any())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,11 +123,12 @@ class Chunks:
         stopped, spent = self._stopped(result), watch.solving_seconds(count, elapsed)
         lag = np.where(stopped, 0, old.lag - count * moving)
         new = old._replace(result=result, seconds=old.seconds + spent, stopped=stopped, lag=lag)
-        latest = new.record()._replace(seconds=None)
+        latest = new.record()
 
         def updated(record: Record) -> Record:
-            merged = _where(moving, latest, record._replace(seconds=None))
-            return merged._replace(seconds=record.seconds + spent)
+            names = "iterations", "nash_conv", "measurements"
+            own = {x: _where(moving, getattr(latest, x), getattr(record, x)) for x in names}
+            return Record(**own, seconds=record.seconds + spent)
 
         pairs = zip(old.records, marks, strict=True)
         records = tuple(updated(record) if mark > old.rear else record for record, mark in pairs)
@@ -139,6 +141,9 @@ class Chunks:
         elapsed = time.perf_counter() - began
         if not hasattr(new.state, "iteration"):
             new = dataclasses.replace(new, iterations=old.iterations + new.iterations)
+        # Unlike the other reasons to stop, this one does not show in the state.
+        if (mismatched := np.asarray(old.status) == Status.KERNEL_MISMATCH).any():
+            new = _where(mismatched, old, new)
         return new, elapsed
 
     def to_arrays(self, snapshot: Snapshot) -> dict[str, np.ndarray]:

@@ -120,7 +120,7 @@ def run(
         saved = good
         for now in _snapshots(chunks, pace, good, agreed):
             show(now)
-            good = good if now.has_diverged() else now
+            good = now if now.is_worth_saving() else good
             if interrupt and greatest(interrupt.is_set()):
                 interrupt.set()
                 break

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import itertools
 import json
@@ -18,7 +19,7 @@ import jaxgames as jg
 import solvers
 from jaxgames import sweeps
 from solvers import Status
-from solvers.running import checkpoints, runner, storage
+from solvers.running import checkpoints, chunks, runner, storage
 from solvers.running.identity import describe
 from solvers.running.pacing import Pace
 
@@ -130,6 +131,21 @@ def test_a_game_that_diverged_stays_frozen_while_the_rest_of_its_batch_goes_on()
     result = run(9, games, Fragile(), record_every=1)
     assert result.status.tolist() == [Status.DONE, Status.DIVERGED]
     assert result.iterations.tolist() == [9, 4]
+
+
+def test_a_game_whose_kernel_was_wrong_stays_stopped_and_ends_the_saves(
+    games, tmp_path, monkeypatch
+):
+    def solve_batch(batch, budget, mesh, real=chunks.solve_batch):
+        result = real(batch, budget, mesh)
+        wrong = (np.arange(6) == 0) & (np.asarray(result.iterations) == 2) & (budget.first == 0)
+        status = jnp.where(wrong, Status.KERNEL_MISMATCH.value, result.status)
+        return dataclasses.replace(result, status=status)
+
+    monkeypatch.setattr(chunks, "solve_batch", solve_batch)
+    result = run(5, games, checkpoint=tmp_path)
+    assert result.status.tolist() == [Status.KERNEL_MISMATCH] + [Status.DONE] * 5
+    assert checkpoints.latest_iteration(tmp_path) == 1
 
 
 def test_a_save_is_due_after_ten_seconds_or_ten_times_a_slow_save(tmp_path, monkeypatch):
