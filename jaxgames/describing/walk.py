@@ -94,7 +94,7 @@ def _counter(label: str, *, shown: bool) -> Iterator[Callable[[int], None]]:
 
 
 def _check_sums(description: Description) -> None:
-    """Refuses probabilities that sum to 1 only at the start, since no traced value is checked."""
+    """Refuses probabilities that sum to 1 only at the start, while the node can still be named."""
     tree, _, chance, parameters = description
     if parameters is None or "chance" not in parameters.formulas.cells:
         return

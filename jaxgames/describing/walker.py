@@ -5,6 +5,8 @@ usual kinds of node at a glance, and leaves the checks of the payoffs to array o
 """
 
 import array
+import dataclasses
+import itertools
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -20,6 +22,8 @@ from jaxgames.describing.tree import CHANCE, TERMINAL, Description, Labels
 # How many payoffs are converted and checked together.
 _BATCH = 4096
 _NOT_NUMBERS = (str, bytes, dict, set)
+# Looking for a change in place is slow, so it covers the first states, and so many parts of each.
+_WATCHED_STATES, _WATCHED_PARTS = 1000, 100
 
 
 class Walker(NodeList):
@@ -75,12 +79,8 @@ class Walker(NodeList):
         return description._replace(parameters=self._recorder.finish(cells))
 
     def _expand_until(self, pause: int) -> None:
-        expand, nodes, payoffs, players = (
-            self._expand,
-            self.nodes,
-            self._unchecked,
-            self.num_players,
-        )
+        expand = self._expand_watched if len(self.nodes) < _WATCHED_STATES else self._expand
+        nodes, payoffs, players = self.nodes, self._unchecked, self.num_players
         waiting, seen, known, keys = self._waiting, self._seen, self._known, self._keys
         siblings = waiting.pop()
         while seen < pause:
@@ -115,6 +115,14 @@ class Walker(NodeList):
             seen += len(siblings)
         waiting.append(siblings)
         self._seen = seen
+
+    def _expand_watched(self, state: Any) -> Any:
+        before, node = _parts(state), self._expand(state)
+        if not all(map(_is_same, before, after := _parts(state))) or len(after) != len(before):
+            raise self.error(
+                "expand changed its state in place, which other states may share; change a copy"
+            )
+        return node
 
     def _add(self, node: Any) -> list[Any]:
         """Takes any node, and gives its children."""
@@ -236,3 +244,24 @@ class Walker(NodeList):
 
     def _terminal_of(self, payoff: int) -> int:
         return int(np.flatnonzero(np.array(self.nodes) == TERMINAL)[payoff // self.num_players])
+
+
+def _parts(state: Any) -> list[Any]:
+    """What a state holds in plain containers, arrays and dataclasses, from the outside in."""
+    parts = [state]
+    for part in parts:
+        if (room := _WATCHED_PARTS - len(parts)) <= 0:
+            break
+        if isinstance(part, list | tuple | set):
+            parts += itertools.islice(part, room)
+        elif isinstance(part, dict):
+            parts += itertools.islice(part.values(), room)
+        elif isinstance(part, np.ndarray):
+            parts.append(part.flat[:_WATCHED_PARTS].tobytes())
+        elif dataclasses.is_dataclass(part):
+            parts += [getattr(part, field.name, None) for field in dataclasses.fields(part)]
+    return parts
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    return old is new or (type(old) is type(new) is bytes and old == new)

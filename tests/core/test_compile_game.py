@@ -39,6 +39,19 @@ def guess(infoset, heads, tails, player=1):
 PENNIES = guess("first", guess("blind", win(2), win(-1)), guess("blind", win(-1), win(1)), 0)
 
 
+@pytest.mark.parametrize("pot", [[0], {0: 0}, np.zeros(1)])
+def test_a_state_that_is_changed_in_place_is_refused(pot):
+    def expand(state):
+        move, pot = state
+        if move is None:
+            return jg.Decision(0, "x", {"raise": (1, pot), "check": (0, pot)})
+        pot[0] += move
+        return win(pot[0])
+
+    with pytest.raises(jg.GameError, match=r"changed its state in place.* at root > raise"):
+        jg.compile_game(Rules((None, pot), expand=expand))
+
+
 def test_simultaneous_moves_are_decisions_that_do_not_see_each_other():
     game = jg.compile_game(Rules(PENNIES))
     assert (game.infosets(1), game.actions(1)) == (("blind",), (("H", "T"),))
