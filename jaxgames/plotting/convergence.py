@@ -81,7 +81,7 @@ def _chosen_axes(results: list[Any], against: str | None) -> tuple[str, ...]:
 def _draw(ax: "Axes", positions: np.ndarray, rows: np.ndarray) -> Any:
     median, alone = rows[len(rows) // 2], len(np.unique(positions)) == 1
     (line,) = ax.plot(positions, median, marker="o" if alone else "")
-    for exact in positions[(median == 0) & (median >= 0).all()][:1]:
+    for exact in positions[(median == 0) & ~(median < 0).any()][:1]:
         on_edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
         ax.scatter(exact, 0, color=line.get_color(), marker="v", zorder=3, **on_edge)
     for band in range(len(rows) // 2):

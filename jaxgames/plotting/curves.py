@@ -22,7 +22,9 @@ def recorded(result: Any, measurement: str | None, label: object) -> Float[np.nd
         raise unknown_name("measurement", measurement, result.trace.measurements)
     if np.shape(values) != np.shape(result.trace.iterations):
         raise GameError(f"the measurement {measurement!r} is an array, and a line needs a number")
-    return np.asarray(values, np.float64).reshape(-1, np.shape(values)[-1])
+    rows = np.asarray(values, np.float64).reshape(-1, np.shape(values)[-1])
+    # A run that has diverged is the worst. To leave it out would flatter the solver.
+    return np.where(np.isfinite(rows), rows, np.inf if measurement is None else np.nan)
 
 
 def curve(
@@ -36,10 +38,11 @@ def curve(
     latest = (np.searchsorted(x, positions, "right") - 1 for x in own)
     runs = np.concatenate([rows[:, columns] for rows, columns in zip(values, latest, strict=True)])
     shown = np.isfinite(runs).any(0)
-    runs = np.where(np.isfinite(runs), runs, np.nan)[:, shown]
-    if len(runs) > 1 and shown.any():
-        return positions[shown], np.nanquantile(runs, QUANTILES, axis=0)
-    return positions[shown], runs[:1]
+    if len(runs) == 1 or not shown.any():
+        return positions[shown], runs[:1, shown]
+    # NumPy cannot interpolate towards infinity.
+    quantiles = np.nanquantile(np.minimum(runs[:, shown], np.finfo(float).max), QUANTILES, axis=0)
+    return positions[shown], np.where(quantiles > runs[np.isfinite(runs)].max(), np.nan, quantiles)
 
 
 def _positions(result: Any, axis: str) -> Real[np.ndarray, " records"]:

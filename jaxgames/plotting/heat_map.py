@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from jaxgames.core.game import Game
 from jaxgames.core.policies import Policy
-from jaxgames.core.policy_checks import check_is_game, checked_policy
+from jaxgames.core.policy_checks import check_can_list_names, check_is_game, checked_policy
 from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
 from jaxgames.plotting.figures import AS_TEXT, figure_of, new_figure, short
@@ -35,6 +35,7 @@ def plot_policy(
         The figure, which has ``savefig``.
     """
     check_is_game(game)
+    check_can_list_names(game)
     policy = game.complete(checked_policy(game, policy, batched=False))
     players = range(game.num_players) if player is None else [player]
     tables = {p: by_label(game, p, policy) for p in players if game.infosets(p)}

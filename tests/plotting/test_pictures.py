@@ -87,6 +87,12 @@ def test_exact_diverged_and_empty_runs_draw_without_a_warning(odd):
     assert "NashConv" in texts(jg.plot_convergence(odd))
 
 
+def test_a_diverged_run_counts_as_the_worst():
+    runs = result([[1, 1, 1], [2, 2, np.nan], [3, np.nan, np.nan]])
+    median = jg.plot_convergence(runs).axes[0].lines[0]
+    np.testing.assert_array_equal(median.get_ydata(), [2, 2, np.nan])
+
+
 def test_the_simplex_puts_pure_strategies_in_their_corners():
     path = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1 / 3] * 3])
     figure = jg.plot_simplex({DOLLARS: path[:, None]}, ["a" + DOLLARS, "b", "c"])
