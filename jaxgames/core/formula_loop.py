@@ -1,4 +1,7 @@
-"""Works out a game's formulas for traced parameters, in one loop however long they are."""
+"""Works out a game's formulas for traced parameters, in one loop however long they are.
+
+As on the host, that is done in float64: a formula may cancel more digits than float32 has.
+"""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -11,6 +14,9 @@ from jaxtyping import Array, Float
 
 from jaxgames.describing.expressions import BINARY, OPERATIONS
 from jaxgames.describing.formulas import Formulas
+from jaxgames.tracing import nan_unless
+
+_POWERS_OF_TEN = np.array([float(10**k) for k in range(56)])
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -21,43 +27,88 @@ def retabulate(
     given: Mapping[str, Array],
     tables: Mapping[str, Array],
 ) -> tuple[Float[Array, "*batch K"], dict[str, Array]]:
-    """``values`` with the ``given`` ones, and the tables for them; NaN if one is not in force."""
+    """``values`` with the ``given`` ones, and the tables for them.
+
+    Those are NaN if a given value is not finite, or its parameter is not in force.
+    """
     chosen = np.array([formulas.names.index(name) for name in given])
     new = jnp.stack([jnp.broadcast_to(own, values.shape[:-1]) for own in given.values()], -1)
     values = values.at[..., chosen].set(new)
-    usable = (in_force[..., chosen] == 1).all(-1, keepdims=True)
-    slots = _evaluate(formulas, values) * jnp.where(usable, 1, np.nan).astype(values.dtype)
+    usable = ((in_force[..., chosen] == 1) & jnp.isfinite(new)).all(-1)
+    evaluate = functools.partial(_in_float64, functools.partial(_evaluate, formulas))
+    slots = nan_unless(usable, jnp.vectorize(evaluate, signature="(k)->(s)")(values))
     return values, {name: formulas.filled(name, table, slots) for name, table in tables.items()}
 
 
-def _evaluate(formulas: Formulas, values: Float[Array, "*batch K"]) -> Float[Array, "*batch slots"]:
-    """``Formulas.evaluate``, in the float type of ``values``."""
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _in_float64(function: Callable, values: Float[Array, " K"]) -> Float[Array, "..."]:
+    """``function(values)``, rounded only at the end."""
+    with jax.enable_x64(True):
+        return function(_as_typed(values)).astype(values.dtype)
+
+
+@_in_float64.defjvp
+def _in_float64_jvp(function: Callable, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    # JAX's own rules would run after the block above has ended, and so fall back to float32.
+    slopes = _in_float64(jax.jacfwd(function), *primals)
+    return _in_float64(function, *primals), (slopes * tangents[0]).sum(-1)
+
+
+def _as_typed(values: Float[Array, " K"]) -> Float[Array, " K"]:
+    """Reads a float32 as its shortest decimal, as the host does."""
+    if values.dtype == np.float64:
+        return values
+    wide = values.astype(np.float64)
+    places = np.arange(9.0)[:, None] - jnp.floor(jnp.log10(abs(wide)))
+    scale = jnp.take(_POWERS_OF_TEN, abs(places).astype(np.int32), mode="clip")
+    decimals = jnp.where(
+        places < 0, jnp.round(wide / scale) * scale, jnp.round(wide * scale) / scale
+    )
+    typed = wide
+    for decimal in decimals[::-1]:
+        typed = jnp.where(decimal.astype(values.dtype) == values, decimal, typed)
+    return wide + lax.stop_gradient(typed - wide)
+
+
+def _evaluate(formulas: Formulas, values: Float[Array, " K"]) -> Float[Array, " slots"]:
+    """``Formulas.evaluate`` for one game."""
     operations, operands, place = formulas.schedule
     rounds, _, width = operands.shape
-    rest = np.pad(formulas.constants, (0, rounds * width)).astype(values.dtype)
-    found = jnp.concatenate([values, jnp.broadcast_to(rest, values.shape[:-1] + rest.shape)], -1)
+    found = jnp.concatenate([values, np.pad(formulas.constants, (0, rounds * width))])
     used, branch = np.unique(operations, return_inverse=True)
-    functions = [_function(OPERATIONS[operation]) for operation in used]
+    functions = [functools.partial(_apply, OPERATIONS[operation]) for operation in used]
 
     def one_round(found: Array, own: tuple) -> tuple[Array, None]:
         branch, (left, right), start = own
-        results = lax.switch(branch, functions, found[..., left], found[..., right])
-        return lax.dynamic_update_slice_in_dim(found, results, start, axis=-1), None
+        results = lax.switch(branch, functions, found[left], found[right])
+        return lax.dynamic_update_slice_in_dim(found, results, start, axis=0), None
 
     if rounds:
-        starts = formulas.num_inputs + width * np.arange(rounds)
-        found, _ = lax.scan(one_round, found, (branch, operands, starts))
-    return found[..., place]
+        starts = formulas.num_inputs + width * np.arange(rounds, dtype=np.int32)
+        found, _ = lax.scan(one_round, found, (branch.astype(np.int32), operands, starts))
+    return found[place]
 
 
-def _function(name: str) -> Callable[[Array, Array], Array]:
+def _operation(name: str, left: Float[Array, " W"], right: Float[Array, " W"]) -> Array:
     function: Callable = _power if name == "power" else getattr(jnp, name)
-    return function if name in BINARY else lambda operand, _: function(operand)
+    return function(left, right) if name in BINARY else function(left)
 
 
-def _power(
-    base: Float[Array, "*shape"], exponent: Float[Array, "*shape"]
-) -> Float[Array, "*shape"]:
+_apply = jax.custom_jvp(_operation, nondiff_argnums=(0,))
+
+
+@_apply.defjvp
+def _apply_jvp(name: str, operands: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """An infinite slope in an operand that stays put must not spoil those in other parameters."""
+    slopes = jax.grad(lambda *own: _operation(name, *own).sum(), (0, 1))(*operands)
+    left, right = (
+        jnp.where((tangent == 0) & ~jnp.isfinite(slope), 0, slope) * tangent
+        for slope, tangent in zip(slopes, tangents, strict=True)
+    )
+    return _apply(name, *operands), left + right
+
+
+def _power(base: Float[Array, " W"], exponent: Float[Array, " W"]) -> Float[Array, " W"]:
     """A base below zero has no slope in the exponent, and that NaN would spoil the other slope."""
     positive = base > 0
     return jnp.where(
