@@ -4,7 +4,7 @@ from jaxgames import specification
 from jaxgames.core.batching import common_shape, over_batch
 from jaxgames.core.beliefs import place_rows, take_rows, with_beliefs
 from jaxgames.core.cuts import Cut, Gadget
-from jaxgames.core.kernels import platform, stored
+from jaxgames.core.kernels import padded_rows, platform, stored, unrolls
 from jaxgames.core.layouts.boards import boards_over
 from jaxgames.core.losses import infoset_losses
 from jaxgames.core.payoff_scale import PayoffScale
@@ -94,6 +94,7 @@ __all__ = [
     "nash_conv_ceiling",
     "over_batch",
     "over_one_denominator",
+    "padded_rows",
     "place_rows",
     "platform",
     "program_for",
@@ -107,6 +108,7 @@ __all__ = [
     "target_device",
     "tuned_for",
     "unknown_name",
+    "unrolls",
     "varying",
     "with_beliefs",
     "write_columns",

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
+from jaxgames.core.kernels import padded_rows
+
 State = Any
 Observation = Any
 # Maps features [..., F] and legal actions [..., A] to an array with the same leading axes.
@@ -142,10 +144,10 @@ class TabularEnvironment(Environment):
         evaluate, rows = super().lookup(function, self.num_infosets), self.num_infosets
         # In blocks, because all one-hot features at once take the square of their number.
         blocks = max(1, math.ceil(rows / MAX_BLOCK))
+        infosets = jnp.minimum(jnp.arange(blocks * padded_rows(math.ceil(rows / blocks))), rows - 1)
         if blocks == 1:
-            return evaluate(jnp.arange(rows))
-        infosets = jnp.arange(blocks * math.ceil(rows / blocks)).reshape(blocks, -1) % rows
-        table = jax.lax.map(jax.checkpoint(evaluate), infosets)
+            return evaluate(infosets)[:rows]
+        table = jax.lax.map(jax.checkpoint(evaluate), infosets.reshape(blocks, -1))
         return table.reshape(-1, *table.shape[2:])[:rows]
 
     def lookup(self, function: InfosetFunction, uses: int) -> Callable[[Observation], Array]:

@@ -24,6 +24,7 @@ TERMS_PER_STAGE = 8
 # A TPU multiplies by a one-hot matrix of up to this many entries, since its gathers are slow.
 MAX_ONE_HOT_ENTRIES = 2**21
 MIN_STORED_ON_ACCELERATOR = 2**17
+MAX_UNROLLED_TURNS, ROW_MULTIPLE = 16, 128
 # On a CPU jax 0.10 drops barriers before it fuses. A call works there, but costs a copy.
 _DROPS_BARRIERS, _MIN_ROWS_FOR_A_CALL = jax.__version_info__ < (0, 11), 256
 # On a CPU jax 0.12 is quicker at a sum in stages than at a vector's product with a matrix.
@@ -53,6 +54,16 @@ def stored(array: Array, however_short: bool = False) -> Array:
 def stored_on_cpu(array: Array) -> Array:
     """``stored`` where it saves only a little work, and an accelerator would launch a kernel."""
     return stored(array) if platform() == "cpu" else array
+
+
+def unrolls(turns: int, limit: int = MAX_UNROLLED_TURNS) -> bool:
+    """Whether to write a loop out, to spare an accelerator a launch for each array of each turn."""
+    return platform() != "cpu" and turns <= limit
+
+
+def padded_rows(rows: int) -> int:
+    """How many rows to give a network. A GPU would pad them anew for each weight's gradient."""
+    return rows if platform() == "cpu" else math.ceil(rows / ROW_MULTIPLE) * ROW_MULTIPLE
 
 
 @jax.jit

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxgames.core.environment import TabularEnvironment, centred_like, centred_scale
+from jaxgames.core.kernels import unrolls
 from jaxgames.describing.tree import CHANCE, TERMINAL
 from jaxgames.forms.tree.node_tables import ChanceRun, NodeTables
 from jaxgames.simulating.episodes import choose
@@ -101,7 +102,8 @@ class TreeEnvironment(TabularEnvironment):
             return jnp.where(_read(self.tables.player, node) == CHANCE, child, node)
 
         node = varying(state.node, state, chance)
-        return state._replace(node=jax.lax.fori_loop(0, run.length, draw, node))
+        node = jax.lax.fori_loop(0, run.length, draw, node, unroll=unrolls(run.length))
+        return state._replace(node=node)
 
 
 def _read(table: Array | np.ndarray, index: Int[Array, ""]) -> Array:
