@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgames.core.game import Game
+from jaxgames.core.numbers import check_batch_fits
 from jaxgames.core.registry import AnyGame
 from jaxgames.errors import GameError, kind_of
 from jaxgames.tracing import is_visible
@@ -23,6 +24,9 @@ def stack(games: Iterable[AnyGame]) -> AnyGame:
     if not games:
         raise GameError("stack needs at least one game")
     first = games[0]
+    if isinstance(first, Game):
+        size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(first))
+        check_batch_fits((len(games),), size, on_host=is_visible(first))
     for index, game in enumerate(games):
         if not isinstance(game, Game):
             raise GameError(f"stack takes games, but item {index} is {kind_of(game)}")

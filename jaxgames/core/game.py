@@ -214,9 +214,12 @@ class Game:
                 f"the game has no parameters, so {min(values)!r} cannot be set; rules declare them "
                 "with jaxgames.parameter"
             )
-        parametrization, tables = self.parametrization.changed(values, self.numbers())
+        numbers = self.given_numbers() if is_visible((self, values)) else self.numbers()
+        parametrization, tables = self.parametrization.changed(values, numbers)
         try:
-            game = self._with_numbers(tables)
+            with np.errstate(over="ignore"):  # The form's own checks report it.
+                rounded = {name: own.astype(self.dtype, copy=False) for name, own in tables.items()}
+            game = self._with_numbers(rounded).remembering(**tables)
         except GameError as error:
             raise GameError(f"with the given {', '.join(values)}: {error}") from None
         return dataclasses.replace(game, parametrization=parametrization)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxgames.core import deep, passes, vectors
@@ -18,7 +19,7 @@ from jaxgames.core.policy_checks import checked_policy
 from jaxgames.core.traversal import values_in_pieces
 from jaxgames.core.vectors import Vector, Vectors
 from jaxgames.errors import GameError
-from jaxgames.tracing import is_visible
+from jaxgames.tracing import is_visible, nan_unless
 
 
 class BestResponse(NamedTuple):
@@ -61,6 +62,8 @@ def best_response(
     """
     policy = checked_policy(game, policy)
     game.treeplex(player)
+    if np.ndim(temperature):
+        raise GameError("the temperature must be one number; for several use jax.vmap")
     if temperature is not None and is_visible(temperature):
         if not float(temperature) >= 0:  # type: ignore[arg-type]
             raise GameError(f"the temperature must not be negative, but is {temperature}")
@@ -201,12 +204,16 @@ def _best_response(
 ) -> BestResponse:
     payoffs = passes.across_relative(game, player, plans_of(game, policies))
     scale = payoff_scale(game, player)
-    if temperature is None:
-        response = best_actions(game, player, policies, payoffs)
-        value = vectors.at_root(game, player, passes.up_max(game, player, payoffs))
-    else:
-        logits = passes.up_soft(game, player, payoffs / (temperature / scale.unit))
-        response = vectors.softmax(game, player, logits)
-        value = (passes.down(game, player, response) * payoffs).sum(0)
+    response = best_actions(game, player, policies, payoffs)
+    value = vectors.at_root(game, player, passes.up_max(game, player, payoffs))
+    if temperature is not None:
+        # A traced temperature may turn out to be zero, or below it.
+        is_hard = temperature == 0
+        logits = payoffs / (jnp.where(is_hard, 1, temperature) / scale.unit)
+        soft = vectors.softmax(game, player, passes.up_soft(game, player, logits))
+        earned = (passes.down(game, player, soft) * payoffs).sum(0)
+        response = jnp.where(is_hard, response, soft)
+        value = nan_unless(jnp.asarray(temperature) >= 0, jnp.where(is_hard, value, earned))
     profile = game.complete(dense_policy(game, policies.updated(player, response)))
-    return BestResponse(profile[player], scale.absolute(value))
+    # Among values that are NaN, the first action would pass for the best.
+    return BestResponse(nan_unless(~jnp.isnan(value), profile[player]), scale.absolute(value))

@@ -1,5 +1,6 @@
-"""Checks payoffs and probabilities on their way into a game. Of a tracer, only the shape."""
+"""Checks payoffs and probabilities on their way into a game. A tracer at fault becomes NaN."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +10,12 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxgames.errors import GameError
-from jaxgames.tracing import is_visible
+from jaxgames.memory import check_fits
+from jaxgames.tracing import is_visible, nan_unless
 
 Place = Callable[[tuple[int, ...]], str]
+
+_IN_PARTS = "take fewer or smaller games at a time"
 
 
 def first_true(mask: Bool[np.ndarray, "..."]) -> tuple[int, ...]:
@@ -22,14 +26,19 @@ def finite_array(values: Any, what: str, place: Place = str) -> Float[Array, "..
     """Converts to a float array. ``place`` describes the index of an entry that is not finite."""
     if not is_visible(values):
         array = jnp.asarray(values)
-        return array.astype(float_type(array.dtype))
+        return _nan_if_infinite(array.astype(float_type(array.dtype)))
     try:
         given = np.asarray(values)
         if given.dtype.kind in "cSU":
             raise TypeError(f"they have type {given.dtype}")
+        # A broadcast view may stand for far more numbers than it holds.
+        needed, shape = given.size * float_type(given.dtype).itemsize, list(given.shape)
+        check_fits(needed, f"an array {shape} of {what}", _IN_PARTS, on_host=True)
         # Overflow is reported below, with its place.
         with np.errstate(over="ignore"):
             converted = given.astype(float_type(given.dtype), copy=False)
+    except GameError:
+        raise
     except (TypeError, ValueError, OverflowError) as error:
         raise GameError(f"{what} must be a rectangular array of real numbers: {error}") from None
     if not (finite := np.isfinite(converted)).all():
@@ -58,18 +67,46 @@ def unrounded(values: Any, dtype: np.dtype) -> np.ndarray | None:
     return None if given.dtype == dtype else given
 
 
+@jax.jit
+def _nan_if_infinite(array: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    return nan_unless(jnp.isfinite(array), array)
+
+
 def float_type(dtype: Any) -> np.dtype:
     """float32 stays; all else becomes the default float type, which follows the x64 flag."""
     return np.dtype(dtype if dtype == np.float32 else jax.dtypes.canonicalize_dtype(float))
 
 
-def check_distributions(
-    rows: Any, legal: Bool[np.ndarray, "rows columns"], place: Place, tolerance: float
+def check_batch_fits(batch: tuple[int, ...], each: float, *, on_host: bool = False) -> None:
+    """Refuses a batch that takes ``each`` bytes a game, on the host or over all the devices."""
+    if batch:
+        sizes = " x ".join(f"{n:,}" for n in batch)
+        what = f"a batch of {sizes} games at {each / 1e3:,.1f} kB each"
+        sharing = 1 if on_host else jax.device_count()
+        check_fits(math.prod(batch) * each / sharing, what, _IN_PARTS, on_host=on_host)
+
+
+def is_distribution(rows: Float[Array, "*batch A"], legal: Any, tolerance: float) -> Array:
+    """What ``check_distributions`` asks of each row, in JAX."""
+    stray = (rows < -tolerance) | (rows > tolerance) & ~legal
+    return abs(jnp.where(stray, np.nan, rows).sum(-1, np.result_type(rows, "f4")) - 1) <= tolerance
+
+
+def check_distributions(rows: Any, legal: Any, place: Place, tolerance: float) -> Any:
+    """Refuses a row that is not a distribution over its ``legal`` columns.
+
+    Returns:
+        The rows, which the caller must go on with: if they are traced, such a row becomes NaN.
+    """
+    if is_visible((rows, legal)):
+        _refuse_bad_row(np.asarray(rows), np.asarray(legal), place, tolerance)
+        return rows
+    return nan_unless(is_distribution(jnp.asarray(rows), legal, tolerance), rows)
+
+
+def _refuse_bad_row(
+    rows: np.ndarray, legal: Bool[np.ndarray, "rows columns"], place: Place, tolerance: float
 ) -> None:
-    """Refuses a row that is not a distribution over its legal columns."""
-    if not is_visible(rows):
-        return
-    rows = np.asarray(rows)
     # NumPy's reductions over a short axis are ten times slower than these, on millions of rows.
     stray = (rows < -tolerance) | (rows > tolerance) & ~legal
     bad = ~(abs(np.einsum("...a->...", rows, dtype=np.result_type(rows, "f4")) - 1) <= tolerance)

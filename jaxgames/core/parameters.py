@@ -1,6 +1,8 @@
-"""The parameters of a compiled game, and the checks on new values. Of a tracer, only the shape."""
+"""The parameters of a compiled game, and the checks on new values."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -10,10 +12,13 @@ import numpy as np
 from jaxtyping import Array, DTypeLike, Float
 
 from jaxgames.core.formula_loop import retabulate
-from jaxgames.core.numbers import finite_array
+from jaxgames.core.numbers import check_batch_fits, finite_array
 from jaxgames.describing.formulas import Formulas, Parameters
 from jaxgames.errors import GameError, unknown_name
 from jaxgames.tracing import is_visible
+
+# Up to this many numbers stay in float64, for the exact methods. That triples their memory.
+_MAX_UNROUNDED = 2**22
 
 
 @jax.tree_util.register_dataclass
@@ -67,20 +72,25 @@ class Parametrization:
         """With the ``given`` values, and those of the game's ``tables`` that change with them."""
         formulas, dtype = self.formulas, self.values.dtype
         batch = self._check(given)
+        size = sum(map(np.size, tables.values())) / max(math.prod(self.values.shape[:-1]), 1)
         tables = {name: tables[name] for name, own in formulas.sources.items() if own & set(given)}
+        on_host = is_visible((given, self, tables))
+        # The host holds the tables twice over as it fills them, and the slots in float64.
+        each = size * dtype.itemsize * (1 + on_host) + 16 * len(formulas.schedule.place)
+        check_batch_fits(batch, each, on_host=on_host)
         fitted = self.fitted(batch, dtype)
-        if not is_visible((given, self, tables)):
+        if not on_host:
             given = {name: jnp.asarray(value, dtype) for name, value in given.items()}
             values, tables = retabulate(formulas, fitted.values, fitted.in_force, given, tables)
             return dataclasses.replace(fitted, values=values), tables
         typed: Any = _as_typed(fitted.values)
         for name, value in given.items():
             typed[..., formulas.names.index(name)] = _as_typed(value)
-        slots = formulas.evaluate(typed)
+        slots, is_small = formulas.evaluate(typed), size * math.prod(batch) <= _MAX_UNROUNDED
+        read: Any = _as_typed if is_small else functools.partial(np.asarray, dtype=dtype)
         with np.errstate(over="ignore"):  # The game's own checks report it.
             tables = {
-                name: formulas.filled(name, np.asarray(table), slots).astype(dtype)
-                for name, table in tables.items()
+                name: formulas.filled(name, read(x), read(slots)) for name, x in tables.items()
             }
         return dataclasses.replace(fitted, values=typed).fitted(batch, dtype), tables
 

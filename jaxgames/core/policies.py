@@ -1,6 +1,7 @@
 """Policies and plans in the public view: per player, one ``[infosets, actions]`` array."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from jaxtyping import Array, Float
 from jaxgames.core import passes, vectors
 from jaxgames.core.batching import over_batch
 from jaxgames.core.game import Game
+from jaxgames.core.numbers import check_batch_fits
 from jaxgames.core.policy_checks import check_is_game, checked_policy
 from jaxgames.core.programs import run_compiled
 from jaxgames.core.vectors import Vector, Vectors
@@ -20,9 +22,15 @@ Policy = tuple[Float[Array, "*#batch I A"], ...]
 def uniform_policy(game: Game) -> Policy:
     """Every legal action with equal probability."""
     check_is_game(game)
+    check_batch_fits(game.batch_shape, policy_bytes(game))
     rows = [jnp.asarray(game.treeplex(p).uniform(game.dtype)) for p in range(game.num_players)]
     batch = game.batch_shape
     return game.complete(tuple(jnp.broadcast_to(own, batch + own.shape[-2:]) for own in rows))
+
+
+def policy_bytes(game: Game) -> int:
+    """The size of one game's policy."""
+    return sum(math.prod(map(int, own.shape)) for own in game.treeplexes) * game.dtype.itemsize
 
 
 def realization_plan(game: Game, policy: Policy) -> Policy:

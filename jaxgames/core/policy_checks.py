@@ -6,12 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Integer
 
 from jaxgames.core.game import Game
-from jaxgames.core.numbers import Place, check_distributions
+from jaxgames.core.numbers import Place, check_distributions, is_distribution
 from jaxgames.errors import GameError, kind_of
-from jaxgames.tracing import is_visible
+from jaxgames.tracing import is_visible, nan_unless
 
 # Wide enough for probabilities rounded to three digits, and for finite differences.
 TOLERANCE = 5e-3
@@ -41,7 +41,7 @@ def check_can_list_names(game: Game, *, rows_only: bool = False) -> None:
 def checked_policy(
     game: Game, policy: Any, *, distributions: bool = True, batched: bool = True
 ) -> tuple[Float[Array, "*batch I A"], ...]:
-    """The policy as arrays. Values are checked too, unless they are traced."""
+    """The policy as arrays. A traced row that is no distribution becomes NaN."""
     check_is_game(game)
     sized = isinstance(policy, tuple | list) or np.ndim(policy) > 0
     if not sized or len(policy) != game.num_players:
@@ -57,18 +57,28 @@ def checked_policy(
                 f"the policy of player {player} must have the shape {list(batch + own.shape)} "
                 f"(infosets, actions), not {list(rows.shape)}"
             )
-        if distributions:
-            check_rows(game, player, rows)
+    if distributions:
+        return tuple(checked_rows(game, player, rows) for player, rows in enumerate(arrays))
     return arrays
 
 
-def check_rows(game: Game, player: int, rows: Any, what: str = "the probabilities") -> None:
-    """Refuses a player's dense table, unless it is traced or each row is a distribution."""
-    if is_visible(rows):
-        table, own = np.asarray(rows), game.treeplex(player)
-        for block, legal in own.legal_in_blocks():
-            place = place_among(game, player, range(own.shape[0])[block], what)
-            check_distributions(table[..., block, :], legal, place, TOLERANCE)
+def checked_rows(game: Game, player: int, rows: Any, what: str = "the probabilities") -> Any:
+    """``check_distributions`` for a player's dense table, without a mask of its size."""
+    own = game.treeplex(player)
+    if not is_visible(rows):
+        return _nan_where_faulty(rows, own.num_actions.astype(np.min_scalar_type(own.shape[1])))
+    table = np.asarray(rows)
+    for block, legal in own.legal_in_blocks():
+        place = place_among(game, player, range(own.shape[0])[block], what)
+        check_distributions(table[..., block, :], legal, place, TOLERANCE)
+    return rows
+
+
+@jax.jit
+def _nan_where_faulty(rows: Any, num_actions: Integer[Array, " I"]) -> Float[Array, "*batch I A"]:
+    rows = rows.astype(jnp.result_type(rows, np.float32))
+    legal = jnp.arange(rows.shape[-1]) < num_actions[:, None]
+    return nan_unless(is_distribution(rows, legal, TOLERANCE), rows)
 
 
 def place_among(game: Game, player: int, rows: Sequence[int], what: str) -> Place:
@@ -89,12 +99,13 @@ def exact_rows(game: Game, player: int, rows: Any) -> Float[np.ndarray, "*batch 
     return exact
 
 
-def rescaled(rows: Float[np.ndarray, "... A"], dtype: np.dtype) -> Float[np.ndarray, "... A"]:
+def rescaled(rows: Float[Any, "... A"], dtype: np.dtype) -> Float[Any, "... A"]:
     """Makes rows that were typed with few digits sum to 1, and leaves exact ones as they are."""
-    rows = np.maximum(rows, 0)
+    xp = rows.__array_namespace__()
+    rows = xp.where(rows < 0, 0, rows)
     sums = rows.sum(-1, keepdims=True)
     is_off = (sums > 0) & (abs(sums - 1) > 4 * rows.shape[-1] * np.finfo(dtype).eps)
-    return rows / np.where(is_off, sums, 1)
+    return rows / xp.where(is_off, sums, 1)
 
 
 def _as_array(game: Game, player: int, rows: Any) -> Any:

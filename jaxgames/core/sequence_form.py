@@ -1,6 +1,7 @@
 """The sequence form of a game, as tables and matrices in the public order."""
 
 import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -13,6 +14,7 @@ from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import check_is_game
 from jaxgames.core.treeplex import flow_entries
 from jaxgames.errors import GameError
+from jaxgames.memory import check_fits
 
 
 @jax.tree_util.register_dataclass
@@ -89,7 +91,10 @@ class SequenceForm:
 
     def _matrix(self, values: Any, rows: Any, columns: Any, shape: tuple[int, ...]) -> Any:
         if self.dense:
-            empty = jnp.zeros(values.shape[:-1] + shape, values.dtype)
+            whole = values.shape[:-1] + shape
+            needed = math.prod(whole) * values.dtype.itemsize
+            check_fits(needed, f"a dense matrix {list(whole)}", "pass dense=False")
+            empty = jnp.zeros(whole, values.dtype)
             return empty.at[..., rows, columns].add(values)
         if values.ndim > 1 or isinstance(values, jax.core.Tracer):
             raise GameError("sparse matrices need one concrete game; pass dense=True")

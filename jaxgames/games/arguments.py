@@ -8,9 +8,12 @@ import numpy as np
 
 from jaxgames.describing.expressions import Expression, parameter
 from jaxgames.errors import GameError
+from jaxgames.memory import check_fits
 
 # Nodes are numbered in 32 bits.
 _MOST_NODES = 2**31 - 1
+# The least that building a built-in game takes at its peak.
+_BYTES_PER_NODE = 80
 
 
 def whole_number(game: str, name: str, value: object, least: int, most: float = math.inf) -> int:
@@ -37,7 +40,11 @@ def fits(counts: Iterable[int], max_nodes: int) -> bool:
 
 
 def check_size(game: str, counts: Iterable[int], max_nodes: int) -> None:
-    """Refuses a game whose node ``counts`` add up to more than ``max_nodes``."""
+    """Refuses a game whose node ``counts`` add up to more than ``max_nodes``, or than fit."""
+    counts, again = itertools.tee(counts)
     if not fits(counts, max_nodes):
         advice = "; raise max_nodes to allow it" if max_nodes < _MOST_NODES else ""
         raise GameError(f"{game} has more than {min(max_nodes, _MOST_NODES):,} nodes{advice}")
+    nodes = sum(again)
+    what = f"{game}, with {nodes:,} nodes,"
+    check_fits(nodes * _BYTES_PER_NODE, what, "take a smaller one", on_host=True)

@@ -8,10 +8,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, DTypeLike, Float, PRNGKeyArray
 
 from jaxgames.core.game import Game
+from jaxgames.core.numbers import float_type
 from jaxgames.core.policy_checks import check_is_game
 from jaxgames.errors import GameError
 from jaxgames.forms.matrix.game import normal_form
 from jaxgames.games.arguments import whole_number
+from jaxgames.memory import check_fits
+
+_LABEL_BYTES = 100
 
 
 def random_payoffs(key: PRNGKeyArray, game: Game, zero_sum: bool = False) -> Game:
@@ -32,6 +36,8 @@ def random_normal_form(key: PRNGKeyArray, shape: Sequence[int], zero_sum: bool =
     if not isinstance(shape, Sequence) or not shape:
         raise GameError(f"shape lists each player's number of actions, as (3, 3), not {shape!r}")
     shape = [whole_number("random_normal_form", "a number of actions", size, 1) for size in shape]
+    needed = len(shape) * math.prod(shape) * float_type(float).itemsize + _LABEL_BYTES * sum(shape)
+    check_fits(needed, f"a normal form with {shape} actions", "take fewer actions or players")
     payoffs = _uniform(key, (len(shape), *shape), float)
     return normal_form(_balance(payoffs, 0) if zero_sum else payoffs)
 

@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxgames.core.environment import Environment, TabularEnvironment
 from jaxgames.core.game import Game
@@ -15,7 +14,7 @@ from jaxgames.errors import GameError
 
 
 def checked_table(game: Game | Environment, policy: Any) -> Policy:
-    """A policy with one array per player. Its values are checked too, unless they are traced."""
+    """A policy with one array per player. A traced row that is no distribution becomes NaN."""
     if isinstance(game, Game):
         return checked_policy(game, policy, batched=False)
     if not isinstance(game, TabularEnvironment):
@@ -30,11 +29,10 @@ def checked_table(game: Game | Environment, policy: Any) -> Policy:
         raise GameError(f"a policy must have the shapes {game.policy_shapes}, not {shapes}")
     with jax.ensure_compile_time_eval():
         masks = game.split(game.legal_table)
-    for player, (own, legal) in enumerate(zip(rows, masks, strict=True)):
-        if not isinstance(legal, jax.core.Tracer):
-            place = functools.partial(_place, player)
-            check_distributions(own, np.asarray(legal), place, TOLERANCE)
-    return rows
+    return tuple(
+        check_distributions(own, legal, functools.partial(_place, player), TOLERANCE)
+        for player, (own, legal) in enumerate(zip(rows, masks, strict=True))
+    )
 
 
 def _place(player: int, index: tuple[int, ...]) -> str:

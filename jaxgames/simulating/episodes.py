@@ -9,11 +9,17 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxgames.core.environment import Environment, Observation, State
+from jaxgames.core.kernels import unrolls
+from jaxgames.core.numbers import first_true
+from jaxgames.core.policy_checks import TOLERANCE
+from jaxgames.errors import GameError
+from jaxgames.memory import check_fits
 from jaxgames.simulating.keys import fast_key
-from jaxgames.tracing import varying
+from jaxgames.tracing import is_visible, runs_now, varying
 
 # Maps a batch of observations and their players [B] to action probabilities [B, A].
 Behaviour = Callable[[Observation, Array], Array]
@@ -72,20 +78,74 @@ def play(
             episodes in the same order at every step, so it may treat each in its own way.
         key: Drives chance and the players.
         episodes: How many to play.
+
+    Raises:
+        GameError: An episode outlasts ``max_steps``, or ``behaviour`` gives no distribution over
+            the legal actions. Under ``jit`` or ``vmap`` that episode's returns are NaN instead.
     """
     chance_key, action_key = jax.random.split(fast_key(key))
+    _check_size(environment, chance_key, episodes)
 
-    def advance(state: State, noise: Array) -> tuple[State, tuple[State, ...]]:
+    def advance(carry: tuple[State, Array], noise: Array) -> tuple[State, tuple[State, ...]]:
+        state, sound = carry
         player = jax.vmap(environment.current_player)(state)
         observation = jax.vmap(environment.observe)(state)
         probabilities = behaviour(observation, player)
         action = choose(noise, probabilities)
         following = jax.vmap(environment.step)(state, action)
-        return following, (state, observation, player, probabilities, action)
+        legal = jax.vmap(environment.legal)(observation)
+        sound &= (player < 0) | _is_sound(probabilities, legal, action)
+        return (following, sound), (state, observation, player, probabilities, action)
 
-    start = jax.vmap(environment.init)(jax.random.split(chance_key, episodes))
+    first = jax.vmap(environment.init)(jax.random.split(chance_key, episodes))
+    start = first, jnp.ones(episodes, bool)
     noise = jax.random.uniform(action_key, (environment.max_steps, episodes), jnp.float32)
     if jax.sharding.get_abstract_mesh().manual_axes:
         start = varying(start, advance(start, noise[0]))
-    end, steps = jax.lax.scan(advance, start, noise)
-    return Episodes._make([*steps, jax.vmap(environment.rewards)(end)])
+    (end, sound), steps = jax.lax.scan(advance, start, noise, unroll=unrolls(len(noise)))
+    ended = jax.vmap(environment.current_player)(end) < 0
+    returns = jnp.where((sound & ended)[:, None], jax.vmap(environment.rewards)(end), np.nan)
+    played = Episodes._make([*steps, returns])
+    if is_visible((sound, ended)) and not np.all(sound & ended):
+        _refuse(environment, played, np.asarray(ended))
+    return played
+
+
+def _is_sound(
+    probabilities: Float[Array, "*B A"], legal: Bool[Array, "*B A"], action: Int[Array, "*B"]
+) -> Bool[Array, "*B"]:
+    """Whether an action is legal, and was drawn from a distribution."""
+    allowed = jnp.take_along_axis(legal, action[..., None], -1, fill_value=False)[..., 0]
+    shares = jnp.where(probabilities < -TOLERANCE, np.nan, probabilities)
+    is_short = shares.shape[-1] <= MAX_UNROLLED
+    total = sum(jnp.unstack(shares, axis=-1)) if is_short else shares.sum(-1)
+    return allowed & (abs(total - 1) <= TOLERANCE)
+
+
+def _refuse(environment: Environment, played: Episodes, ended: Bool[np.ndarray, " B"]) -> None:
+    legal = jax.vmap(jax.vmap(environment.legal))(played.observation)
+    faulty = np.asarray(played.live & ~_is_sound(played.probabilities, legal, played.action))
+    if faulty.any():
+        at = step, episode = first_true(faulty)
+        raise GameError(
+            f"in step {step} of episode {episode}, the behaviour gives player {played.player[at]} "
+            f"{played.probabilities[at].tolist()}, which is no distribution over the legal actions "
+            f"{np.flatnonzero(legal[at]).tolist()}"
+        )
+    raise GameError(
+        f"{(~ended).sum():,} of {len(ended):,} episodes have not ended after max_steps = "
+        f"{environment.max_steps} decisions; it must count those of all players in the longest one"
+    )
+
+
+def _check_size(environment: Environment, key: PRNGKeyArray, episodes: int) -> None:
+    if not isinstance(episodes, int | np.integer) or episodes < 0:
+        raise GameError(f"episodes must be a whole number, and not traced, but is {episodes!r}")
+    # Under jit only the noise is sure to be kept for each step, and devices may share it.
+    each = 4 / jax.device_count()
+    if runs_now(()):
+        state = jax.tree.leaves(jax.eval_shape(environment.init, key))
+        each = 4 * (4 + environment.num_actions) + sum(x.size * x.dtype.itemsize for x in state)
+    steps = environment.max_steps
+    what = f"playing {episodes:,} episodes of {steps:,} steps"
+    check_fits(int(episodes) * int(steps) * each, what, "play fewer at a time")

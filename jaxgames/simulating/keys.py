@@ -48,6 +48,8 @@ def _fold_in(key: Array, data: Any) -> Array:
 
 
 def _random_bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
+    if math.prod(shape) > 2**32:  # The counter needs its high word.
+        return threefry_prng_impl.random_bits(key, width, shape)
     high, low = _threefry(key, _counters(shape))
     if width == 64:
         return (high.astype(jnp.uint64) << 32) | low.astype(jnp.uint64)

@@ -66,6 +66,11 @@ def test_new_values_give_the_game_that_plain_numbers_give():
     assert jax.tree.structure(changed) == jax.tree.structure(game)
 
 
+def test_exact_methods_see_the_numbers_before_rounding():
+    given = bluff(BET, ODDS).with_parameters(bet=[2e7, 0.1]).given_numbers()
+    assert given["payoffs"].max((1, 2)).tolist() == [20_000_001, 1.1]
+
+
 def test_arrays_and_vmap_make_the_same_batch():
     game, bets, odds = bluff(BET, ODDS), np.float32([0.5, 2, 3]), np.float32([0.25, 0.5])
     grid = game.with_parameters(bet=bets, odds=odds[:, None])
@@ -130,6 +135,27 @@ def test_formulas_have_the_values_and_slopes_of_their_arithmetic(x64):
         matrix, values = jax.jit(jacobian(lambda own: (found(own),) * 2, has_aux=True))(point)
         np.testing.assert_allclose(values, expected(point), 1e-12)
         np.testing.assert_allclose(matrix, slopes, atol=1e-6)
+
+
+def test_traced_formulas_cancel_no_more_digits_than_those_on_the_host():
+    x, y = jg.parameter("x", 0.05), jg.parameter("y", 0.0)
+    payoffs = [1e6 * ((1 + x / 365) ** 30 - 1), 1e9 * (x - 0.1), x * (1 + np.sqrt(y))]
+    game = jg.compile_game(Rules(jg.Terminal(payoffs), 3))
+
+    def found(own):
+        return game.with_parameters(x=own).payoffs[:, 0]
+
+    points = np.array([1e-5, 0.1, 0, -12.34])
+    growth = np.log1p(points / 365)
+    expected = np.transpose([1e6 * np.expm1(30 * growth), 1e9 * (points - 0.1), points])
+    np.testing.assert_allclose([found(own) for own in points], expected, 2e-7)
+    np.testing.assert_allclose(jax.jit(found)(1e-5), expected[0], 2e-7)
+    np.testing.assert_allclose(jax.vmap(found)(points), expected, 2e-7)
+    # The square root has an infinite slope in y, which is no concern of x.
+    slopes = np.broadcast_arrays(3e7 / 365 * np.exp(29 * growth), 1e9, 1)
+    np.testing.assert_allclose(jax.lax.map(jax.jacrev(found), points).T, slopes, 2e-7)
+    curvature = jax.hessian(lambda own: game.with_parameters(x=own, y=1).payoffs[0, 0])(0.0)
+    np.testing.assert_allclose(curvature, 1e6 * 30 * 29 / 365**2, 2e-7)
 
 
 def test_states_and_numpy_arrays_may_hold_parameters():

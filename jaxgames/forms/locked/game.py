@@ -11,8 +11,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxgames.core import deep, passes, vectors
 from jaxgames.core.game import Game
 from jaxgames.core.kernels import take
-from jaxgames.core.numbers import check_distributions
-from jaxgames.core.policies import Policy
+from jaxgames.core.numbers import check_batch_fits, check_distributions
+from jaxgames.core.policies import Policy, policy_bytes
 from jaxgames.core.policy_checks import TOLERANCE
 from jaxgames.core.registry import FORMS, register_form
 from jaxgames.core.vectors import Vector, Vectors
@@ -85,6 +85,7 @@ class LockedGame(Game):
     @classmethod
     def on_base(cls, structure: LockedStructure, base: Game, probabilities: Sequence[Any]) -> Self:
         """Gives the probabilities the float type and the batch axes of ``base``."""
+        check_batch_fits(base.batch_shape, policy_bytes(base))
         tables = tuple(
             jnp.broadcast_to(jnp.asarray(rows, base.dtype), base.batch_shape + rows.shape[-2:])
             for rows in probabilities

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxgames.core.game import Game
 from jaxgames.core.numbers import check_distributions, finite_array
-from jaxgames.core.policy_checks import TOLERANCE, check_rows, exact_rows, place_among, rescaled
+from jaxgames.core.policy_checks import TOLERANCE, checked_rows, exact_rows, place_among, rescaled
 from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError, kind_of, unknown_name
 from jaxgames.forms.locked.game import LockedGame
@@ -41,7 +41,7 @@ def lock(game: Game, table: Mapping[int, Any] | Sequence[Any]) -> LockedGame:
         The locked game. ``base`` is the game without locks, and ``locked[p]`` marks the rows.
 
     Raises:
-        GameError: A name is unknown, or a play is not a distribution.
+        GameError: A name is unknown, or a play is not a distribution. A traced one gives NaN.
     """
     if not isinstance(game, Game):
         raise GameError(f"lock takes a Game, not {kind_of(game)}")
@@ -88,8 +88,10 @@ def _all_rows(game: Game, player: int, entry: Any) -> Rows:
             f"to lock all of player {player}, give an array of shape {list(own.shape)} "
             f"(infosets, actions), not {list(rows.shape)}"
         )
-    check_rows(game, player, rows, _WHAT)
-    return rows if is_traced(rows) else exact_rows(game, player, rows)
+    rows = checked_rows(game, player, rows, _WHAT)
+    if is_traced(rows):
+        return rescaled(rows * own.legal, game.dtype)
+    return exact_rows(game, player, rows)
 
 
 def _named_rows(game: Game, player: int, plays: Mapping[Any, Any]) -> tuple[np.ndarray, Rows]:
@@ -103,11 +105,12 @@ def _named_rows(game: Game, player: int, plays: Mapping[Any, Any]) -> tuple[np.n
     chosen = np.zeros(count, bool)
     chosen[named] = True
     padded = [[*given[row], *[0.0] * (width - len(given[row]))] for row in named]
-    if is_traced(padded):
-        return chosen, jnp.zeros(own.shape, game.dtype).at[chosen].set(jnp.array(padded))
-    typed, rows = np.reshape(padded, (-1, width)), np.zeros(own.shape, game.dtype)
+    typed = jnp.array(padded, game.dtype) if is_traced(padded) else np.reshape(padded, (-1, width))
     legal = np.arange(width) < np.reshape([len(given[row]) for row in named], (-1, 1))
-    check_distributions(typed, legal, place_among(game, player, named, _WHAT), TOLERANCE)
+    typed = check_distributions(typed, legal, place_among(game, player, named, _WHAT), TOLERANCE)
+    if is_traced(typed):
+        return chosen, jnp.zeros(own.shape, game.dtype).at[chosen].set(rescaled(typed, game.dtype))
+    rows = np.zeros(own.shape, game.dtype)
     rows[named] = rescaled(typed, game.dtype)
     return chosen, rows
 

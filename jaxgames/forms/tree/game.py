@@ -1,5 +1,6 @@
 """Games with a payoff at each terminal of a tree."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -14,7 +15,7 @@ from jaxgames.core.kernels import (
     prepend,
     take,
 )
-from jaxgames.core.numbers import check_distributions, finite_array, replacement
+from jaxgames.core.numbers import check_batch_fits, check_distributions, finite_array, replacement
 from jaxgames.core.parameters import Parametrization
 from jaxgames.core.registry import register_form
 from jaxgames.describing.builder import MAX_DEPTH, MAX_NODES
@@ -29,7 +30,6 @@ from jaxgames.forms.tree.operator import SparseOperator
 from jaxgames.forms.tree.pruning import pruned
 from jaxgames.forms.tree.storing import pack_tree, unpack_tree
 from jaxgames.forms.tree.structure import TreeStructure, tree_structure
-from jaxgames.tracing import is_traced
 
 # A history of this many moves underflows in float32 if each has a probability of 1/40.
 DEEP = 24
@@ -84,7 +84,7 @@ class TreeGame(Game):
             return f"the chance probabilities of row {index[-1]}, at {self.tree.path(node)},"
 
         legal = np.arange(table.shape[-1]) < self.structure.num_outcomes[:, None]
-        check_distributions(table, legal, place, _CHANCE_TOLERANCE)
+        table = check_distributions(table, legal, place, _CHANCE_TOLERANCE)
         game = self._with_tables(self.payoffs, table.astype(self.dtype), "chance")
         return game.remembering(chance=chance)
 
@@ -92,9 +92,7 @@ class TreeGame(Game):
         game = self._without_parameters()
         if (payoffs := tables.get("payoffs")) is not None:
             game = game.with_payoffs(_finite_payoffs(self.tree, payoffs))
-        if (chance := tables.get("chance")) is not None and is_traced(chance):
-            chance = chance * jnp.where(chance < -_CHANCE_TOLERANCE, np.nan, 1)
-        return game if chance is None else game.with_chance(chance)
+        return game.with_chance(tables["chance"]) if "chance" in tables else game
 
     def _with_tables(
         self, payoffs: Float[Array, "... P Z"], chance: Float[Array, "... C O"], replaced: str
@@ -106,6 +104,8 @@ class TreeGame(Game):
                 f"a batch {list(payoffs.shape[:-2])} of payoffs does not match a batch "
                 f"{list(chance.shape[:-2])} of chance probabilities"
             ) from None
+        entries = math.prod(payoffs.shape[-2:]) + math.prod(chance.shape[-2:])
+        check_batch_fits(batch, entries * payoffs.dtype.itemsize)
         own = self.parametrization
         return type(self)(
             structure=self.structure,
