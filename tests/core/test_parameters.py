@@ -325,7 +325,7 @@ def test_only_a_file_with_parameters_has_version_2(tmp_path):
         header, arrays = read_npz(tmp_path / "g.npz")
         assert header["version"] == version
     for new_header, new_arrays, message in (
-        ({"version": 3}, {}, "only up to version 2; upgrade"),
+        ({"version": 4}, {}, "only up to version 3; upgrade"),
         ({}, {"formula_steps": arrays["formula_steps"][::-1]}, "damaged"),
         ({}, {"parameter_values": np.ones(3)}, "damaged"),
         ({"parameters": {}}, {}, "damaged"),
