@@ -57,12 +57,15 @@ class Solver(Hyperparameters):
 
     def status(self, game: Any, state: Any) -> Int[Array, ""]:
         """``Status.RUNNING``, or why to stop. By default a NaN or +inf means divergence."""
-        # Each reduction is slow to compile, so leaves of one shape share theirs.
-        by_shape: dict[tuple[int, ...], Array] = {}
-        for leaf in jax.tree.leaves(state):
-            if jnp.issubdtype(leaf.dtype, jnp.floating):
-                by_shape[leaf.shape] = by_shape.get(leaf.shape, True) & (leaf < jnp.inf)
-        sound = jnp.array([entries.all() for entries in by_shape.values()]).all()
+        # Each reduction is slow to compile, so a player's leaves of one shape share theirs. If all
+        # players did, the resident kernel would have to hold them in the same threads.
+        alike: dict[tuple[int, ...], Array] = {}
+        for own in jax.tree.leaves(state, lambda x: isinstance(x, sweeps.Vectors)):
+            for player, leaf in enumerate(jax.tree.leaves(own)):
+                if jnp.issubdtype(leaf.dtype, jnp.floating):
+                    key = player, *leaf.shape
+                    alike[key] = alike.get(key, True) & (leaf < jnp.inf)
+        sound = jnp.array([entries.all() for entries in alike.values()]).all()
         return jnp.where(sound, Status.RUNNING.value, Status.DIVERGED.value)
 
     def stopping_gap(self, game: Any, state: Any, nash_conv: Any) -> Float[Array, ""]:

@@ -9,9 +9,14 @@ void __syncwarp(), __syncthreads(), __cluster_barrier_arrive(), __cluster_barrie
 void __nanosleep(unsigned);
 
 inline void __threadfence() {}
-// Kernels shuffle only what is the same throughout a warp.
+// Kernels shuffle and vote on only what is the same throughout a warp.
 inline unsigned __shfl_sync(unsigned, unsigned value, int) { return value; }
+inline bool __all_sync(unsigned, bool vote) { return vote; }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 
 #define __device__
 #define __global__

@@ -96,8 +96,11 @@ def small_tree(players, first_seed=0):
 
 
 @pytest.mark.parametrize(("number", "name"), list(enumerate(COVERED)), ids=list(COVERED))
-def test_every_solver_on_a_random_tree(number, name, card, use_team, twice):
+def test_every_solver_on_a_random_tree(number, name, card, monkeypatch, use_team, twice):
     team = TEAMS[number % len(TEAMS)]
+    # Short of registers, and then of shared memory too, a small game is laid out like a large one.
+    room = [{}, {"registers": 56}, {"registers": 56, "shared_bytes": 8192}][number % 3]
+    monkeypatch.setattr(driver, "card", lambda _: card._replace(**room))
     use_team(Team(64, 2) if team.clustered and card.cluster < team.blocks else team)
     check(tile_of(small_tree(2, 100 * number), COVERED[name]()), twice)
 

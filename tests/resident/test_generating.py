@@ -1,7 +1,5 @@
 """Each primitive against JAX, and NVIDIA's compiler on what is generated. That needs no GPU."""
 
-import re
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,19 +8,27 @@ from jax import lax
 
 import jaxgames as jg
 import solvers
+from jaxgames.core.kernels import take, total
 from solvers.engine.batch import Batch
 from solvers.engine.loop import Problem
 from solvers.engine.resident import arithmetic, backend, driver
+from solvers.engine.resident.counts import counts
 from solvers.engine.resident.launch import launch
 from solvers.engine.resident.source import generate
 from solvers.engine.resident.teams import Card, Team, team_for
 
-A100, H100 = Card(80, 108, 166_912), Card(90, 132, 232_448, 16)
+T4, A100, H100 = Card(75, 40, 65_536), Card(80, 108, 166_912), Card(90, 132, 232_448, 16)
 FLOATS = np.array([-np.inf, -2.5, -1, -0.5, 0, 0.3, 0.5, 1, 1.5, 3, np.inf, np.nan], np.float32)
 INTEGERS = np.array([-(2**31), -7, -2, -1, 0, 1, 2, 3, 7, 8, 100, 2**31 - 1], np.int32)
 BINARY = "add", "sub", "mul", "div", "rem", "max", "min", "eq", "ne", "lt", "le", "gt", "ge"
 
 needs_nvrtc = pytest.mark.skipif(bool(driver.missing()), reason=str(driver.missing()))
+
+
+def ragged_step(_, x):
+    """As in the up sweep: sums of several lengths, put in another order."""
+    sums = [total(take(x, np.arange(12).reshape(terms, -1))) for terms in (6, 3, 2)]
+    return take(jnp.concatenate([np.zeros(1, x.dtype), *sums]), np.arange(12) * 5 % 13)
 
 
 def everything(x, n):
@@ -49,6 +55,7 @@ def everything(x, n):
             jnp.roll(x, 2),
             jnp.tile(grid, 2),
         ),
+        "ragged": ragged_step(0, n + 1),
         "padding": lax.pad(grid, 9, [(1, -1, 1), (0, 2, 0)]),
         "scans": lax.scan(lambda total, row: (total + row, total), grid[0], grid, reverse=True),
         "loops": lax.while_loop(
@@ -69,7 +76,8 @@ def kernel_of(spec, solver, card):
 
 def test_primitives_equal_those_of_jax(card, use_team, twice):
     use_team(Team(64))
-    kernel = kernel_of_everything(card)
+    kernel = kernel_of_everything(card._replace(registers=48))
+    assert kernel.parked_bytes
     found = twice(
         jax.jit(lambda *inputs: launch(kernel, inputs, 1)[0]), FLOATS[None], INTEGERS[None]
     )
@@ -81,8 +89,8 @@ def test_primitives_equal_those_of_jax(card, use_team, twice):
 @needs_nvrtc
 @pytest.mark.parametrize(
     ("card", "team"),
-    [(A100, Team(64, 2)), (H100, Team(512, 16, clustered=True))],
-    ids=["a grid on Ampere", "a cluster on Hopper"],
+    [(T4, Team(64, 2)), (H100._replace(registers=48), Team(512, 16, clustered=True))],
+    ids=["a grid on Turing", "a cluster on Hopper"],
 )
 def test_every_primitive_compiles(card, team, use_team):
     use_team(team)
@@ -91,34 +99,37 @@ def test_every_primitive_compiles(card, team, use_team):
     assert "warning" not in report
 
 
-@pytest.mark.parametrize(
-    ("spec", "team", "barriers"), [("kuhn_poker", Team(1), 0), ("leduc_poker", Team(480), 14)]
-)
-def test_poker_stays_on_the_chip_of_ampere_and_hopper(spec, team, barriers, sweeps_for_a_gpu):
-    kernel = kernel_of(spec, solvers.CFR(), A100)
-    assert (kernel.team, kernel.scratch_bytes) == (team, 0)
-    assert kernel.source.count("\n" + " " * 8 + "BARRIER") == barriers
-
-
-SPILLS_MORE = pytest.mark.xfail(
-    reason="a missed aim: summing NashConv from shortfalls takes Kuhn's spill to 384 bytes",
-    raises=AssertionError,
-    strict=True,
-)
-
-
 @needs_nvrtc
-@pytest.mark.parametrize("spec", [pytest.param("kuhn_poker", marks=SPILLS_MORE), "leduc_poker"])
-def test_poker_spills_few_registers(spec, sweeps_for_a_gpu):
-    kernel = kernel_of(spec, solvers.CFR(), A100)
-    for card in (A100, H100):
-        report = driver.compiled(kernel.source, card.capability).report
-        assert int(re.search(r"(\d+) bytes stack frame", report)[1]) <= 256
-
-
 @pytest.mark.parametrize(
-    "card", [A100, H100, Card(90, 78, 232_448, 8), Card(75, 14, 65_536)], ids=str
+    ("spec", "team", "barriers", "spilled"),
+    [
+        ("kuhn_poker", Team(1), 0, 0),
+        ("leduc_poker", Team(480), 14, 0),
+        ("goofspiel(5)", Team(512), 16, 64),
+    ],
 )
+def test_counts_on_hopper(spec, team, barriers, spilled, sweeps_for_a_gpu):
+    found = counts(kernel_of(spec, solvers.CFR(), H100))
+    assert (found.team, found.barriers) == (team, barriers)
+    assert found.spilled_bytes <= spilled
+
+
+def test_leduc_poker_stays_on_the_chip_of_the_smallest_card(sweeps_for_a_gpu):
+    kernel = kernel_of("leduc_poker", solvers.CFR(), T4)
+    assert kernel.shared_bytes <= T4.shared_bytes
+    assert kernel.scratch_bytes == 0
+
+
+def test_a_gather_of_ragged_sums_costs_no_barrier_of_its_own():
+    def loops(x):
+        return lax.fori_loop(0, x[0], lambda _, x: lax.fori_loop(0, x[1], ragged_step, x), x)
+
+    function = jax.make_jaxpr(loops)(INTEGERS)
+    # One barrier follows the writing of x, and the other its reading.
+    assert generate(function, np.dtype("float32"), H100, Team(64)).barriers == 2
+
+
+@pytest.mark.parametrize("card", [A100, H100, Card(90, 78, 232_448, 8), T4], ids=str)
 def test_every_team_can_be_launched(card):
     for infosets in np.geomspace(1, backend.MAX_SEQUENCES, 200).astype(int).tolist():
         team = team_for(40 * infosets, infosets, card)

@@ -1,5 +1,6 @@
 """JAX's types and elementwise primitives in C. ``kernel.cu`` defines what C lacks."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -59,8 +60,14 @@ REDUCTIONS = {
 }
 
 
+@functools.cache
+def type_name(dtype: Any) -> str:
+    """NumPy is slow to spell it."""
+    return str(dtype)
+
+
 def checked_type(dtype: Any) -> np.dtype:
-    if str(dtype) not in TYPES:
+    if type_name(dtype) not in TYPES:
         what = "random keys" if str(dtype).startswith("key") else f"numbers of type {dtype}"
         raise Declined(f"the loop uses {what}")
     return np.dtype(dtype)
@@ -96,6 +103,6 @@ def literal(value: np.generic) -> str:
     number = value.item()
     if isinstance(number, int):
         # The least integer has no literal in C, so negative ones go by way of their bits.
-        return f"{value.dtype}({number % 2**64}{'ull' if number < 0 else ''})"
+        return f"{type_name(value.dtype)}({number % 2**64}{'ull' if number < 0 else ''})"
     names = {"nan": "NOT_A_NUMBER", "inf": "INFINITE", "-inf": "-INFINITE"}
-    return f"{value.dtype}({names.get(repr(number), repr(number))})"
+    return f"{type_name(value.dtype)}({names.get(repr(number), repr(number))})"

@@ -17,6 +17,7 @@ class Counts(NamedTuple):
         spilled_bytes: A thread's local memory, for the whole kernel and not only for its steps.
         barriers: How often the team meets in one iteration.
         cell_bytes: The memory through which one game's threads pass numbers.
+        parked_bytes: What a thread keeps in shared memory, for want of registers.
     """
 
     team: Team
@@ -24,6 +25,7 @@ class Counts(NamedTuple):
     spilled_bytes: int
     barriers: int
     cell_bytes: int
+    parked_bytes: int
 
 
 def counts(kernel: Kernel) -> Counts:
@@ -33,5 +35,5 @@ def counts(kernel: Kernel) -> Counts:
         max(map(int, re.findall(rf"(\d+) {what}", report)))
         for what in ("registers", "bytes stack frame")
     )
-    cell_bytes = (kernel.shared_bytes + kernel.scratch_bytes) // kernel.team.games
-    return Counts(kernel.team, registers, spilled, kernel.barriers, cell_bytes)
+    memory = kernel.cell_bytes, kernel.parked_bytes
+    return Counts(kernel.team, registers, spilled, kernel.barriers, *memory)

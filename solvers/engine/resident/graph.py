@@ -5,6 +5,7 @@ then only rearrange entries, so their index maps compose here and cost the kerne
 """
 
 import enum
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Int, Shaped
 
-from solvers.engine.resident.arithmetic import Declined, checked_type
+from solvers.engine.resident.arithmetic import CODE, Declined, checked_type
 
 Entries = Int[np.ndarray, "..."]
 
@@ -29,12 +30,15 @@ FEW = 16
 # A longer chain of operations is computed once, and then passed on.
 MAX_REPEATED = 5
 MAX_NODES = 2**25
+# The loop over steps lies within that over blocks of steps.
+HOT_DEPTH = 2
 
 
 class Role(enum.Enum):
     GIVEN = enum.auto()
     VALUE = enum.auto()
     EFFECT = enum.auto()
+    ASSIGNMENT = enum.auto()
     OUTPUT = enum.auto()
 
 
@@ -44,6 +48,7 @@ class Operation(NamedTuple):
     Attributes:
         section: The number of times that a loop has begun or ended before it.
         given: The values of constants, or the places of inputs among all those of their type.
+            The place of an input that is known to be zero has its bits inverted.
     """
 
     role: Role
@@ -96,10 +101,12 @@ class Graph:
         nodes = self._given(CONSTANT, values.dtype, distinct.view(values.dtype))
         return nodes[which].reshape(values.shape)
 
-    def input(self, shape: tuple[int, ...], dtype: Any) -> Entries:
+    def input(self, shape: tuple[int, ...], dtype: Any, is_zero: Any = False) -> Entries:
         start = self._inputs.get(checked_type(dtype), 0)
         self._inputs[dtype] = end = start + math.prod(shape)
-        entries = self._given(INPUT, dtype, np.arange(start, end, dtype=np.int32)).reshape(shape)
+        places = np.arange(start, end, dtype=np.int32)
+        places = np.where(np.ravel(is_zero), ~places, places)
+        entries = self._given(INPUT, dtype, places).reshape(shape)
         return entries if shape else self.apply("{0}", dtype, entries)
 
     def apply(self, code: str, dtype: Any, *arrays: Entries, role: Role = Role.VALUE) -> Entries:
@@ -108,13 +115,14 @@ class Graph:
         operands = np.stack([spread(x, shape).ravel() for x in arrays])
         if not shape:
             return self._add(role, code, dtype, operands, UNIFORM).reshape(shape)
-        if np.isin(kind(operands), (CONSTANT, UNIFORM)).all():
+        kinds = kind(operands)
+        if kinds.max(initial=0) <= UNIFORM and not (kinds == INPUT).any():
             distinct, which = np.unique(operands, axis=1, return_inverse=True)
             if distinct.shape[1] <= FEW:
                 return self._add(role, code, dtype, distinct, UNIFORM)[which].reshape(shape)
-        held = (kind(operands) == HELD).any(0)
+        held = (kinds == HELD).any(0)
         entries = self._add(role, code, dtype, operands, LOOSE)
-        return np.where(held, entries - LOOSE + HELD, entries).reshape(shape)
+        return (entries + held * np.int32(HELD - LOOSE)).reshape(shape)
 
     def effect(self, code: str, *arrays: Entries) -> Entries:
         """A statement, which runs only in those turns of its loop that are not broken off."""
@@ -150,28 +158,35 @@ class Graph:
         variables, outer_stop = list(map(self._copy, start)), self._stop
         self.depths.append(self.depths[-1] + 1)
         current = list(map(self._copy, variables))
-        self._stop = self.effect("if (!{0}) break", goes_on(current))
+        self._stop = self.effect("if (!UNANIMOUS({0})) break", goes_on(current))
         for variable, new, old in zip(variables, body(current), current, strict=True):
             # Naming the old value makes sure that it is copied before it is overwritten.
-            self.effect("{0} = {1}", variable, new, old)
+            if variable.size:
+                dtype = self.operation_of(variable.flat[0]).dtype
+                self.apply("{1}", dtype, variable, new, old, self._stop, role=Role.ASSIGNMENT)
         self.depths.append(self.depths[-1] - 1)
         self._stop = outer_stop
         return list(map(self._copy, variables))
 
     def gathered(self, entries: Entries) -> Entries:
         """Entries for other threads to use. They repeat cheap work if that saves a barrier."""
-        if not self._is_cheap(entries, MAX_REPEATED):
+        if self._is_cheap(entries, MAX_REPEATED):
+            return self._repeated(entries)
+        if not (terms := self._terms(entries)):
             return fetched(entries)
-        return self._repeated(entries)
+        dtype = self.operation_of(entries.max()).dtype
+        return functools.reduce(functools.partial(self.apply, CODE["add"], dtype), terms)
 
     def operation_of(self, entry: np.integer) -> Operation:
-        return self.operations[int(np.searchsorted(self._firsts, node(entry), "right")) - 1]
+        return self.operations[int(self._firsts.searchsorted(node(entry), "right")) - 1]
 
     def given(self, entries: Entries) -> Shaped[np.ndarray, "..."]:
         """The values of constants, or the places of inputs."""
         nodes = np.ravel(node(entries))
         if not nodes.size:
             return np.zeros(entries.shape, np.int32)
+        if (operation := self.operation_of(entries.min())) is self.operation_of(entries.max()):
+            return operation.given[nodes - operation.first].reshape(entries.shape)
         owners = np.searchsorted(self._firsts, nodes, "right") - 1
         found = np.empty(len(nodes), self.operations[owners[0]].given.dtype)
         for owner in np.unique(owners):
@@ -197,6 +212,24 @@ class Graph:
         operation = self.operation_of(entries.flat[0])
         operands = operation.operands[:, node(entries) - operation.first]
         return self.apply(operation.code, operation.dtype, *map(self._repeated, operands))
+
+    def _terms(self, entries: Entries) -> list[Entries]:
+        """If all are short sums of what was itself gathered: their terms, padded with zeros."""
+        firsts, terms = np.array(entries), []
+        while (sums := kind(firsts) >= LOOSE).any():
+            nodes = node(firsts[sums])
+            owners = np.searchsorted(self._firsts, nodes, "right") - 1
+            pairs = np.empty((2, len(nodes)), np.int32)
+            for owner in np.unique(owners):
+                operation, own = self.operations[owner], owners == owner
+                if (operation.code, operation.section) != (CODE["add"], len(self.depths) - 1):
+                    return []
+                pairs[:, own] = operation.operands[:, nodes[own] - operation.first]
+            if len(terms) == FEW or (kind(pairs[1]) >= LOOSE).any():
+                return []
+            terms.append(np.full_like(firsts, self.constant(operation.dtype.type(0))))
+            firsts[sums], terms[-1][sums] = pairs
+        return [firsts, *reversed(terms)] if terms else []
 
     def _copy(self, entries: Entries) -> Entries:
         if not entries.size:

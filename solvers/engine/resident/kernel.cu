@@ -8,7 +8,10 @@ $sizes
 
 typedef int int32;
 typedef long long int64;
+typedef unsigned char uint8;
+typedef unsigned short uint16;
 typedef unsigned uint32;
+typedef unsigned long long uint64;
 typedef float float32;
 typedef double float64;
 
@@ -37,9 +40,13 @@ GENERIC inverse(T a) { return ~a; }
 INLINE bool inverse(bool a) { return !a; }
 template <class T, class U> INLINE T power(T a, U b) { return pow(a, T(b)); }
 
-#define CELL(type, offset, start) (*(type *)(cells + (offset) + (start)))
+#define CELL(type, index, stride, start) (*(type *)(cells + (uint64)(index) * (stride) + (start)))
+#define PARKED(type, start) ((type *)((char *)shared + (start)))[threadIdx.x]
 #define RECORD(row, done, gap) \
   if (t == 0) my_iterations[(int64)(row) * GAMES] = done, my_nash_conv[(int64)(row) * GAMES] = gap
+
+// A vote tells the compiler that a loop never splits a warp.
+#define UNANIMOUS(test) (TEAM == 1 ? (test) : __all_sync(~0u, test))
 
 #if TEAM == 1
 #define BARRIER()

@@ -18,7 +18,7 @@ from solvers.engine.loop import MAX_ITERATIONS, Budget, Problem, Progress
 from solvers.engine.resident import driver
 from solvers.engine.resident.arithmetic import Declined
 from solvers.engine.resident.launch import launch
-from solvers.engine.resident.reading import RECORD
+from solvers.engine.resident.reading import RECORD, padding_of
 from solvers.engine.resident.source import Kernel, generate
 from solvers.engine.resident.teams import Card, Team
 from solvers.protocol import Solver
@@ -39,13 +39,15 @@ def kernel_for(tile: Batch, card: Card, team: Team | None = None) -> Kernel:
 
 @functools.lru_cache(maxsize=16)
 def _kernel(one: Batch, card: Card, team: Team | None, _x64: bool) -> Kernel:
-    problem, progress = jax.eval_shape(loop.begin, one.problems)
+    beginning, (problem, progress) = jax.make_jaxpr(loop.begin, return_shape=True)(one.problems)
     counts = [jax.ShapeDtypeStruct((), jnp.int32)] * 4
     function = jax.make_jaxpr(_whole_loop)(problem, progress, counts)
     if is_traced(function.consts):
         raise Declined("a function of the solver closes over a traced array")
     try:
-        return generate(function, progress.nash_conv.dtype, card, team)
+        # The padding of the payoffs needs no registers. A state may come from anywhere.
+        zeros = padding_of(beginning)[: len(jax.tree.leaves(problem.game))]
+        return generate(function, progress.nash_conv.dtype, card, team, zeros)
     except Declined:
         raise
     except Exception as error:

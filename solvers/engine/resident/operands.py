@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
-from solvers.engine.resident.arithmetic import CODE, literal
+from solvers.engine.resident.arithmetic import CODE, literal, type_name
 from solvers.engine.resident.graph import (
     CONSTANT,
     FETCHED,
@@ -13,110 +13,179 @@ from solvers.engine.resident.graph import (
     UNIFORM,
     Entries,
     Graph,
+    Role,
     kind,
     node,
 )
 from solvers.engine.resident.placement import Placement, Row
-from solvers.engine.resident.storage import Storage
+from solvers.engine.resident.storage import Storage, Value
 
-# The depth of the loop over steps. What it reads is kept in registers.
-HOT_DEPTH = 2
 # Beyond this many registers to choose from, it is cheaper to go through the cells.
 MAX_CHOICES = 4
 # The sources of an operand, other than the register of a row.
 CONSTANTS, INPUTS, CELLS = -1, -2, -3
 
+# For each source of an operand, which of the row's threads take it from there.
+Sources = dict[int, Bool[np.ndarray, " threads"] | slice]
 
-class Statement(NamedTuple):
-    """A row's expression, with the rows that it reads from registers and through the cells."""
+
+class Route(NamedTuple):
+    """The sources of a row's operands, and the rows that it reads in registers and in cells."""
 
     row: Row
-    text: str
+    sources: list[Sources]
     near: set[int]
     far: set[int]
 
 
-def statement(graph: Graph, placement: Placement, storage: Storage, row: Row) -> Statement:
-    writer, code = _Writer(graph, placement, storage, row), row.operation.code
-    operands = [writer.operand(entries) for entries in row.operation.operands[:, row.members]]
-    if code == CODE["add"]:
-        # Padding adds zeros, and a compiler may drop only the negative one.
-        operands = [text.replace("(0.0)", "(-0.0)") for text in operands]
-    return Statement(row, code.format(*operands), writer.near, writer.far)
+class Statement(NamedTuple):
+    """A row as C.
+
+    Attributes:
+        text: An expression for ``value``, or the whole statement if there is none.
+        reads: The values that it names.
+        variable: What keeps the value for later: itself, or the variable of a loop.
+        cell: Where other threads find it.
+    """
+
+    text: str
+    reads: list[Value]
+    value: Value | None = None
+    variable: Value | None = None
+    cell: str | None = None
 
 
-def cell_of(storage: Storage, number: int, row: Row) -> tuple[int, int]:
-    """Thread t of a row writes to byte ``start + t * stride`` of the cells."""
-    size = row.operation.dtype.itemsize
-    if row.operation.kind == UNIFORM:
-        return storage.cell(number, size), 0
-    return storage.cell(number, size * len(row.span)) - size * row.span.start, size
+def route(graph: Graph, placement: Placement, row: Row) -> Route:
+    found = Route(row, [], set(), set())
+    for entries in row.operation.operands[:, row.members]:
+        rows = placement.row[node(entries)]
+        sources = _sources(graph, placement, row, entries, rows)
+        found.sources.append(_grouped(sources))
+        found.near.update(source for source in found.sources[-1] if source >= 0)
+        if CELLS in found.sources[-1]:
+            found.far.update(set(_grouped(rows[sources == CELLS])) - {CONSTANTS})
+    return found
 
 
-class _Writer:
-    def __init__(self, graph: Graph, placement: Placement, storage: Storage, row: Row) -> None:
-        self.graph, self.placement, self.storage, self.row = graph, placement, storage, row
-        self.near: set[int] = set()
-        self.far: set[int] = set()
-
-    def operand(self, entries: Entries) -> str:
-        """After a concatenation threads have different sources, and each selects its own."""
-        threads, sources = self.row.threads, self._sources(entries)
-        if (sources == sources[0]).all():
-            return self._part(int(sources[0]), entries, threads)
-        distinct = sources[np.sort(np.unique(sources, return_index=True)[1])].tolist()
-        text, later = "", np.zeros(len(threads), bool)
-        for source in reversed(distinct):
-            own = sources == source
-            part = self._part(source, entries[own], threads[own])
-            later |= own
-            text = f"({self._test(threads[later], own[later])} ? {part} : {text})" if text else part
-        return text
-
-    def _sources(self, entries: Entries) -> Int[np.ndarray, " threads"]:
-        kinds, nodes = kind(entries), node(entries)
-        sources = np.where(kinds == INPUT, INPUTS, self.placement.row[nodes])
-        if self.placement.team.size == 1 or kinds.max() <= UNIFORM:
-            return sources
-        uniform = self.row.operation.kind == UNIFORM
-        far = kinds > UNIFORM if uniform else kinds == FETCHED
-        if not far.any():
-            return sources
-        moved = uniform or (self.placement.thread[nodes[far]] != self.row.threads[far]).any()
-        if moved or len(np.unique(sources)) > MAX_CHOICES:
-            sources[far] = CELLS
-            # Index tables point their padding at a constant. In a cell it needs no selection.
-            if len(np.unique(self.graph.given(entries[kinds == CONSTANT]))) == 1:
-                sources[kinds == CONSTANT] = CELLS
+def _sources(
+    graph: Graph, placement: Placement, row: Row, entries: Entries, rows: Int[np.ndarray, " n"]
+) -> Int[np.ndarray, " n"]:
+    kinds, uniform = kind(entries), row.operation.kind == UNIFORM
+    sources = np.where(kinds == INPUT, INPUTS, rows)
+    far = kinds > UNIFORM if uniform else kinds == FETCHED
+    if placement.team.size == 1 or not far.any():
         return sources
+    moved = uniform or (placement.thread[node(entries[far])] != row.threads[far]).any()
+    if moved or len(np.unique(sources)) > MAX_CHOICES:
+        sources[far] = CELLS
+        # Index tables point their padding at a constant. In a cell it needs no selection.
+        if len(np.unique(graph.given(entries[kinds == CONSTANT]))) == 1:
+            sources[kinds == CONSTANT] = CELLS
+    return sources
+
+
+def _grouped(sources: Int[np.ndarray, " n"]) -> Sources:
+    """In the order of the threads."""
+    changes = (sources[1:] != sources[:-1]).nonzero()[0]
+    if not len(changes):
+        return {int(sources[0]): slice(None)}
+    return {own: sources == own for own in dict.fromkeys(sources[np.append(changes, -1)].tolist())}
+
+
+def cell_bytes(row: Row) -> int:
+    return row.operation.dtype.itemsize * (1 if row.operation.kind == UNIFORM else len(row.span))
+
+
+class Writer:
+    """Writes the statements, and enters in ``storage`` the columns that they need."""
+
+    def __init__(self, graph: Graph, placement: Placement, storage: Storage) -> None:
+        self.graph, self.placement, self.storage = graph, placement, storage
+        self.values = [
+            Value(f"v{number}", type_name(row.operation.dtype), row.span)
+            for number, row in enumerate(placement.rows)
+        ]
+        # For each row of outputs, its column.
+        self.columns = np.zeros(len(placement.rows), int)
+
+    def statement(self, number: int, route: Route) -> Statement:
+        self._row, self._reads = route.row, {}
+        operation, value = route.row.operation, self.values[number]
+        pairs = zip(operation.operands[:, route.row.members], route.sources, strict=True)
+        operands = [
+            self._operand(*pair) if f"{{{k}}}" in operation.code else ""
+            for k, pair in enumerate(pairs)
+        ]
+        if operation.code == CODE["add"]:
+            # Padding adds zeros, and a compiler may drop only the negative one.
+            operands = [text.replace("(0.0)", "(-0.0)") for text in operands]
+        text, reads = operation.code.format(*operands), list(self._reads.values())
+        if operation.role == Role.EFFECT:
+            return Statement(text, reads)
+        if operation.role == Role.OUTPUT:
+            buffer = self.storage.buffer("outputs", operation.dtype)
+            self.columns[number] = column = buffer.claim(value.span, np.dtype(bool))
+            return Statement(f"{buffer.in_memory(column)} = {text}", reads)
+        if operation.role == Role.ASSIGNMENT:
+            (variable,) = route.sources[0]
+            return Statement(text, reads, value, self.values[variable])
+        cell = None
+        if number in self.storage.cells:
+            start, stride = self._cells_of(number)
+            once = "" if stride else "if (t == 0) "
+            cell = f"{once}CELL({value.dtype}, t, {stride}, {start})"
+        return Statement(text, reads, value, value, cell)
+
+    def _cells_of(self, number: int) -> tuple[int, int]:
+        """Thread t of a row writes to byte ``start + t * stride`` of the cells."""
+        row = self.placement.rows[number]
+        stride = 0 if row.operation.kind == UNIFORM else row.operation.dtype.itemsize
+        return self.storage.cells[number] - stride * row.span.start, stride
+
+    def _operand(self, entries: Entries, sources: Sources) -> str:
+        """After a concatenation threads have different sources, and each selects its own."""
+        threads = self._row.threads
+        if len(sources) == 1:
+            return self._part(*sources, entries, threads)
+        text, later = "", np.zeros(len(threads), bool)
+        for source, own in reversed(sources.items()):
+            part, chosen = self._part(source, entries[own], threads[own]), np.zeros_like(later)
+            chosen[own] = later[own] = True
+            if text:
+                part = f"({self._test(threads[later], chosen[later])} ? {part} : {text})"
+            text = part
+        return text
 
     def _part(self, source: int, entries: Entries, threads: Int[np.ndarray, " n"]) -> str:
         if source >= 0:
-            self.near.add(source)
-            return f"v{source}"
+            return self._read(self.values[source])
         dtype = self.graph.operation_of(entries[0]).dtype
         if source == CELLS:
-            addresses = self._addresses(entries, dtype)
+            addresses = self._addresses(entries)
             # Rows whose addresses differ by a constant, such as two actions, then share a column.
-            lowest = addresses.min()
-            offsets = self._constants(threads, (addresses - lowest).astype(np.uint32))
-            return f"CELL({dtype}, {offsets}, {lowest})"
+            # A load from shared memory adds bytes for free, and any other is best at a product.
+            lowest, unit = addresses.min(), dtype.itemsize if self.placement.team.blocks > 1 else 1
+            offsets = (addresses - lowest) // unit
+            offsets = offsets.astype(np.uint16 if offsets.max() < 2**16 else np.uint32)
+            return (
+                f"CELL({type_name(dtype)}, {self._constants(threads, offsets)}, {unit}, {lowest})"
+            )
         given = self.graph.given(entries)
-        if source == INPUTS:
-            return self._column("inputs", dtype, threads, given)
-        return self._constants(threads, given)
+        if source == CONSTANTS:
+            return self._constants(threads, given)
+        if (given < 0).all():
+            return literal(dtype.type(0))
+        return self._column("inputs", dtype, threads, np.where(given < 0, ~given, given))
 
-    def _addresses(self, entries: Entries, dtype: np.dtype) -> Int[np.ndarray, " n"]:
+    def _addresses(self, entries: Entries) -> Int[np.ndarray, " n"]:
         rows, threads = self.placement.row[node(entries)], self.placement.thread[node(entries)]
         addresses = np.zeros(len(entries), int)
-        for number in np.unique(rows).tolist():
-            own = rows == number
+        for number, own in _grouped(rows).items():
             if number == CONSTANTS:
-                value = self.graph.given(entries[own])[0]
-                addresses[own] = self.storage.cell(literal(value), dtype.itemsize)
+                value = self.graph.given(entries[own][:1])[0]
+                addresses[own] = self.storage.constant_cell(literal(value))
             else:
-                self.far.add(number)
-                start, stride = cell_of(self.storage, number, self.placement.rows[number])
+                start, stride = self._cells_of(number)
                 addresses[own] = start + stride * threads[own]
         return addresses
 
@@ -137,9 +206,13 @@ class _Writer:
         self, role: str, dtype: np.dtype, threads: Int[np.ndarray, " n"], values: np.ndarray
     ) -> str:
         """Idle threads copy a neighbour, so that they too read only what is safe to read."""
-        span, buffer = self.row.span, self.storage.buffer(role, dtype)
-        neighbour = np.searchsorted(threads, np.arange(span.start, span.stop)).clip(
-            max=len(threads) - 1
-        )
-        hot = self.graph.depths[self.row.operation.section] >= HOT_DEPTH
-        return buffer.text(buffer.add(span, values[neighbour], hot))
+        span = self._row.span
+        if len(threads) < len(span):
+            values = values.take(
+                threads.searchsorted(np.arange(span.start, span.stop)), mode="clip"
+            )
+        return self._read(self.storage.buffer(role, dtype).add(span, values))
+
+    def _read(self, value: Value) -> str:
+        self._reads[value.name] = value
+        return value.name

@@ -4,15 +4,16 @@ Nodes that reach each other with no gather between them form a task, which stays
 one thread. In a tabular solver a task is all the work of one infoset, or one sum of payoffs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 from numpy.lib.stride_tricks import sliding_window_view
 
 from solvers.engine.resident.arithmetic import Declined
 from solvers.engine.resident.graph import (
+    FETCHED,
     HELD,
     INPUT,
     LOOSE,
@@ -27,6 +28,8 @@ from solvers.engine.resident.teams import WARP, Card, Team, team_for, whole_warp
 
 # A longer kernel takes minutes to compile.
 MAX_ROWS = 20_000
+# Tasks that fetch the same numbers share a thread, as long as they have at most this many inputs.
+MAX_BUNDLED_INPUTS = 50
 
 PerNode = Int[np.ndarray, " nodes"]
 Live = Bool[np.ndarray, " nodes"]
@@ -53,18 +56,37 @@ class Placement(NamedTuple):
     thread: PerNode
 
 
+class _Tasks(NamedTuple):
+    """Each node's task or -1, and for each task what decides where it goes.
+
+    Attributes:
+        origin: The operation at which it begins, in rising order. A family has the same one.
+        inputs: How many numbers it takes from the inputs: its state, or its payoffs.
+        fetches: How many it takes from other tasks.
+        digest: A hash of which those are.
+    """
+
+    of_node: PerNode
+    origin: Int[np.ndarray, " tasks"]
+    inputs: Float[np.ndarray, " tasks"]
+    fetches: Float[np.ndarray, " tasks"]
+    digest: Float[np.ndarray, " tasks"]
+
+
 def place(graph: Graph, card: Card, team: Team | None = None) -> Placement:
     live = _live(graph)
-    task, origin = _tasks(graph, live)
+    tasks = _tasks(graph, live)
     holds_state = np.array([own.kind == HELD for own in graph.operations])
-    origins, sizes = np.unique(origin, return_counts=True)
+    origins, firsts, sizes = np.unique(tasks.origin, return_index=True, return_counts=True)
     numbers = sum(int(live[own.nodes].sum()) for own in graph.operations if own.kind == INPUT)
     team = team or team_for(numbers, int(sizes[holds_state[origins]].max(initial=1)), card)
-    # What the state's own tasks do falls in other phases than the rest.
-    work = np.bincount(task[task >= 0], minlength=len(origin)) * ~holds_state[origin]
-    seat = _seats(sizes, work, team.size)
+    families = [slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
+    # The heaviest go first, so that the light ones can fill the gaps.
+    load = np.maximum.reduceat(tasks.inputs + tasks.fetches, firsts)
+    order = np.lexsort((-load, [graph.operations[own].section for own in origins]))
+    seat = _seats(tasks, [families[k] for k in order], team.size)
 
-    placement = Placement(team, [], np.full(graph.size, -1, np.int32), np.zeros_like(task))
+    placement = Placement(team, [], np.full(graph.size, -1, np.int32), np.zeros_like(tasks.of_node))
     for operation in graph.operations:
         members = np.flatnonzero(live[operation.nodes])
         if operation.role == Role.GIVEN or not len(members):
@@ -74,7 +96,8 @@ def place(graph: Graph, card: Card, team: Team | None = None) -> Placement:
                 Row(operation, own, np.zeros(1, int), range(team.size)) for own in members[:, None]
             ]
         else:
-            rows = list(_rows(operation, members, seat[task[operation.first + members]], team.size))
+            seats = seat[tasks.of_node[operation.first + members]]
+            rows = list(_rows(operation, members, seats, team.size))
         for row in rows:
             placement.row[operation.first + row.members] = len(placement.rows)
             placement.thread[operation.first + row.members] = row.threads
@@ -87,70 +110,101 @@ def place(graph: Graph, card: Card, team: Team | None = None) -> Placement:
 def _live(graph: Graph) -> Live:
     live = np.zeros(graph.size, bool)
     for operation in reversed(graph.operations):
-        live[operation.nodes] |= operation.role in (Role.EFFECT, Role.OUTPUT)
+        live[operation.nodes] |= operation.role not in (Role.GIVEN, Role.VALUE)
         live[node(operation.operands.compress(live[operation.nodes], axis=1))] = True
     return live
 
 
-def _tasks(graph: Graph, live: Live) -> tuple[PerNode, Int[np.ndarray, " tasks"]]:
-    """Each node's task or -1, and the operation at which each task begins, in rising order."""
+def _tasks(graph: Graph, live: Live) -> _Tasks:
     from scipy.sparse import coo_array, csgraph
 
     # A node inherits the label of an operand, so only the few links between labels are searched.
-    label, origin, links, count = np.full(graph.size, -1, np.int32), [], [], 0
+    label, origin, count = np.full(graph.size, -1, np.int32), [], 0
+    links, inputs, fetches = ([np.zeros((2, 0), np.int32)] for _ in range(3))
     for number, operation in enumerate(graph.operations):
         if operation.kind < LOOSE:
             continue
         members = np.flatnonzero(live[operation.nodes])
         operands = operation.operands.take(members, axis=1)
-        labels = np.where(kind(operands) >= LOOSE, label[node(operands)], -1)
+        kinds, nodes = kind(operands), node(operands)
+        labels = np.where(kinds >= LOOSE, label[nodes], -1)
         own = labels.max(0)
-        differs = (labels >= 0) & (labels != own)
-        links.append(np.stack([labels[differs], np.broadcast_to(own, labels.shape)[differs]]))
         new = np.flatnonzero(own < 0)
         own[new], count = count + np.arange(len(new)), count + len(new)
         label[operation.first + members] = own
         origin.append(np.full(len(new), number))
-    ends = np.concatenate(links, axis=1)
+        for pairs, others, chosen in (
+            (links, labels, (labels >= 0) & (labels != own)),
+            (inputs, nodes, kinds == INPUT),
+            (fetches, nodes, kinds == FETCHED),
+        ):
+            if chosen.any():
+                pairs.append(np.stack([own[chosen.nonzero()[1]], others[chosen]]))
+    ends, (takers, _), (fetchers, fetched) = map(np.hstack, (links, inputs, fetches))
     linked = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(count, count))
     component = csgraph.connected_components(linked, directed=False)[1]
     earliest = np.unique(component, return_index=True)[1][component]
     earliest, task = np.unique(earliest, return_inverse=True)
-    return np.append(task, -1).astype(np.int32)[label], np.concatenate(origin)[earliest]
+    totals = (
+        np.bincount(task[owners], weights, len(earliest)).astype(float)
+        for owners, weights in ((takers, None), (fetchers, None), (fetchers, np.sqrt(fetched)))
+    )
+    of_node = np.append(task, -1).astype(np.int32)[label]
+    return _Tasks(of_node, np.concatenate(origin)[earliest], *totals)
 
 
-def _seats(
-    sizes: Int[np.ndarray, " families"], work: Int[np.ndarray, " tasks"], threads: int
-) -> Int[np.ndarray, " tasks"]:
-    """Tasks that begin together take consecutive threads, in several turns if they must.
+def _seats(tasks: _Tasks, families: Sequence[slice], threads: int) -> Int[np.ndarray, " tasks"]:
+    """A family takes consecutive threads, in several turns if it must.
 
-    A task's seat is its turn times the number of threads, plus its thread. A family goes to the
-    warps with the least work so far, which evens out both time and registers.
+    A task's seat is its turn times the number of threads, plus its thread. A turn goes to the warps
+    that have the fewest numbers and addresses to keep, which evens out both time and registers.
     """
     if threads <= WARP:
-        return np.concatenate([np.arange(size) for size in sizes])
-    seats, busy = [], np.zeros(threads // WARP)
-    for family in np.split(work, np.cumsum(sizes)[:-1]):
-        for first in range(0, len(family), threads):
-            turn = family[first : first + threads]
-            windows = sliding_window_view(busy, whole_warps(len(turn)) // WARP)
-            warp = np.lexsort((windows.sum(1), windows.max(1)))[0]
-            busy[warp : warp + windows.shape[1]] += turn.max()
-            seats.append(first + WARP * warp + np.arange(len(turn)))
-    return np.concatenate(seats)
+        return np.arange(len(tasks.origin)) - np.searchsorted(tasks.origin, tasks.origin)
+    seats, busy = np.zeros(len(tasks.origin), int), np.zeros(threads // WARP)
+    for family in families:
+        bundle = _bundles(tasks.inputs[family], tasks.digest[family])
+        load, seat = np.bincount(bundle, tasks.inputs[family]), []
+        # A bundle's tasks have the same addresses, each half as large as a number.
+        load += np.bincount(bundle, tasks.fetches[family]) / np.bincount(bundle) / 2
+        for first in range(0, len(load), threads):
+            turn = load[first : first + threads]
+            added = np.maximum.reduceat(turn, np.arange(0, len(turn), WARP))
+            windows = sliding_window_view(busy, len(added)) + added
+            warp = np.lexsort((np.square(windows).sum(1), windows.max(1)))[0]
+            busy[warp : warp + len(added)] += added
+            seat.append(first + WARP * warp + np.arange(len(turn)))
+        seats[family] = np.concatenate(seat)[bundle]
+    return seats
+
+
+def _bundles(
+    inputs: Float[np.ndarray, " tasks"], digest: Float[np.ndarray, " tasks"]
+) -> Int[np.ndarray, " tasks"]:
+    """Numbers the bundles of a family. The sums of one deal then load each plan only once."""
+    if not (digest.all() and inputs.all()):
+        return np.arange(len(digest))
+    _, first, group, counts = np.unique(
+        digest, return_index=True, return_inverse=True, return_counts=True
+    )
+    alike, most = np.gcd.reduce(counts), int(MAX_BUNDLED_INPUTS // inputs.max())
+    size = max((k for k in range(1, most + 1) if alike % k == 0), default=1)
+    order = np.argsort(first[group], kind="stable")
+    return np.unique(order[::size], return_inverse=True)[1][np.argsort(order) // size]
 
 
 def _rows(
     operation: Operation, members: Int[np.ndarray, " n"], seat: Int[np.ndarray, " n"], threads: int
 ) -> Iterator[Row]:
     """A row has the k-th node of each seat of one turn: the k-th action of many infosets."""
-    by_seat = np.argsort(seat, kind="stable")
-    seats = seat[by_seat]
-    rank = np.arange(len(seats)) - np.searchsorted(seats, seats)
-    key = seats // threads * len(seats) + rank
-    order = np.argsort(key, kind="stable")
-    for own in np.split(by_seat[order], 1 + np.flatnonzero(np.diff(key[order]))):
-        thread = seat[own] % threads
-        low, high = int(thread[0]), int(thread[-1])
-        span = range(low - low % WARP, min(whole_warps(high + 1), threads))
-        yield Row(operation, members[own], thread, span)
+    by_seat = seat.argsort(kind="stable")
+    members, (turns, thread) = members[by_seat], np.divmod(seat[by_seat], threads)
+    firsts = np.flatnonzero(np.diff(seat[by_seat], prepend=-1))
+    counts = np.diff(firsts, append=len(seat))
+    for turn in range(turns[0], turns[-1] + 1):
+        in_turn = turns[firsts] == turn
+        for rank in range(counts[in_turn].max(initial=0)):
+            own = firsts[in_turn & (counts > rank)] + rank
+            low, high = thread[own[[0, -1]]].tolist()
+            span = range(low - low % WARP, min(whole_warps(high + 1), threads))
+            yield Row(operation, members[own], thread[own], span)

@@ -1,5 +1,7 @@
 """Reads a jaxpr into a graph."""
 
+import contextlib
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend.core import Literal, Primitive
+from jaxtyping import Bool
 
 from solvers.engine.resident import arithmetic
 from solvers.engine.resident.arithmetic import CODE, ON_CONSTANTS, REDUCTIONS, identity_of
@@ -24,15 +27,41 @@ CALLS = {
 }
 
 
-def read(function: Any) -> tuple[Graph, list[Entries]]:
-    """The graph of a closed jaxpr, and its outputs."""
-    graph = Graph()
-    inputs = [graph.input(aval.shape, aval.dtype) for aval in function.in_avals]
+def read(function: Any, zeros: Sequence[Bool[np.ndarray, "..."]]) -> tuple[Graph, list[Entries]]:
+    """The graph of a closed jaxpr, and its outputs. ``zeros`` are those of its first inputs."""
+    graph, given = Graph(), itertools.zip_longest(function.in_avals, zeros, fillvalue=False)
+    inputs = [graph.input(aval.shape, aval.dtype, is_zero) for aval, is_zero in given]
     pairs = zip(_call(graph, function, inputs), function.out_avals, strict=True)
     return graph, [graph.output(entries, aval.dtype) for entries, aval in pairs]
 
 
-def _call(graph: Graph, function: Any, arguments: Sequence[Entries]) -> list[Entries]:
+def padding_of(function: Any) -> list[Bool[np.ndarray, "..."]]:
+    """For each output of a closed jaxpr, the entries that are a constant zero, merely moved."""
+    graph = Graph()
+    unknown = graph.input((1,), np.dtype(bool))[0]
+
+    def moves_only(graph: Graph, equation: Any, operands: list[Entries]) -> Any:
+        name = equation.primitive.name
+        with contextlib.suppress(arithmetic.Declined):
+            if name in CALLS:
+                return _call(graph, equation.params[CALLS[name]], operands, moves_only)
+            if name in MOVES or name in INDEXED_MOVES:
+                return _equation(graph, equation, operands)
+        results = [np.full(own.aval.shape, unknown) for own in equation.outvars]
+        return results if equation.primitive.multiple_results else results[0]
+
+    found = []
+    with contextlib.suppress(arithmetic.Declined):
+        inputs = [np.full(aval.shape, unknown) for aval in function.in_avals]
+        for entries in _call(graph, function, inputs, moves_only):
+            found.append(is_zero := np.array(kind(entries) == CONSTANT))
+            is_zero[is_zero.copy()] = graph.given(entries[is_zero]) == 0
+    return found
+
+
+def _call(
+    graph: Graph, function: Any, arguments: Sequence[Entries], reader: Any = None
+) -> list[Entries]:
     jaxpr, consts = getattr(function, "jaxpr", function), getattr(function, "consts", ())
     if any(isinstance(const, jax.core.Tracer) for const in consts):
         raise arithmetic.Declined("the solver closes over a traced array")
@@ -46,7 +75,7 @@ def _call(graph: Graph, function: Any, arguments: Sequence[Entries]) -> list[Ent
     known = dict(zip(jaxpr.invars, arguments, strict=True))
     known.update(zip(jaxpr.constvars, map(constant, consts, jaxpr.constvars), strict=True))
     for equation in jaxpr.eqns:
-        results = _equation(graph, equation, list(map(entries_of, equation.invars)))
+        results = (reader or _equation)(graph, equation, list(map(entries_of, equation.invars)))
         results = results if equation.primitive.multiple_results else [results]
         known.update(zip(equation.outvars, map(np.asarray, results), strict=True))
     return list(map(entries_of, jaxpr.outvars))

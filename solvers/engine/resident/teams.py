@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 WARP = 32
 MAX_BLOCK = 1024
+# Those of a processor, and the most for one thread.
+REGISTERS, MAX_REGISTERS = 2**16, 255
 # Teams smaller than this share a block.
 SMALL_BLOCK = 128
-# A team of several blocks has at most this many threads in each, which leaves each 128 registers.
-SHARED_OUT_BLOCK = 512
+# No block has more threads than this, which leaves each 128 registers.
+FULL_BLOCK = 512
 # A game's numbers are its state and its payoffs. One thread has only 255 registers, but to spill
 # some numbers costs it less than to leave most of a warp idle.
 MAX_NUMBERS_ALONE = 640
@@ -26,6 +28,7 @@ class Card(NamedTuple):
         shared_bytes: The most shared memory that a block may have.
         cluster: The most blocks in a cluster, a power of two; 0 if it has no clusters.
         watchdog: Whether it drives a display, and so kills a kernel after a few seconds.
+        registers: The most for one thread. With fewer, a small game is laid out like a large one.
     """
 
     capability: int
@@ -33,6 +36,7 @@ class Card(NamedTuple):
     shared_bytes: int
     cluster: int = 0
     watchdog: bool = False
+    registers: int = MAX_REGISTERS
 
 
 class Team(NamedTuple):
@@ -53,6 +57,12 @@ class Team(NamedTuple):
         return max(1, self.block // self.size)
 
     @property
+    def registers(self) -> int:
+        """Those that a thread may have. Each quarter of a processor holds whole warps."""
+        warps = math.ceil(self.block / (4 * WARP))
+        return min(REGISTERS // (4 * WARP * warps) // 8 * 8, MAX_REGISTERS)
+
+    @property
     def cooperative(self) -> bool:
         """Whether its blocks wait for each other, so that all must be on the card at once."""
         return self.blocks > 1 and not self.clustered
@@ -71,21 +81,16 @@ def team_for(numbers: int, infosets: int, card: Card) -> Team:
     if numbers <= MAX_NUMBERS_ALONE:
         return Team(1)
     wanted = max(infosets, math.ceil(numbers / NUMBERS_PER_THREAD))
-    if wanted <= MAX_WANTED_IN_A_BLOCK:
-        return Team(_block_for(wanted, MAX_BLOCK))
-    blocks = math.ceil(wanted / SHARED_OUT_BLOCK)
-    clustered = wanted <= 2 * card.cluster * SHARED_OUT_BLOCK
-    blocks = min(2 ** math.ceil(math.log2(blocks)), card.cluster) if clustered else blocks
-    blocks = min(blocks, card.processors)
+    blocks, clustered = 1, False
+    if wanted > MAX_WANTED_IN_A_BLOCK:
+        blocks = math.ceil(wanted / FULL_BLOCK)
+        clustered = wanted <= 2 * card.cluster * FULL_BLOCK
+        blocks = min(2 ** math.ceil(math.log2(blocks)), card.cluster) if clustered else blocks
+        blocks = min(blocks, card.processors)
     return Team(
-        blocks * _block_for(math.ceil(wanted / blocks), SHARED_OUT_BLOCK), blocks, clustered
+        blocks * min(whole_warps(math.ceil(wanted / blocks)), FULL_BLOCK), blocks, clustered
     )
 
 
 def whole_warps(threads: int) -> int:
     return WARP * math.ceil(threads / WARP)
-
-
-def _block_for(wanted: int, largest: int) -> int:
-    """Past the largest block, each thread does the work of equally many."""
-    return whole_warps(math.ceil(wanted / math.ceil(wanted / largest)))

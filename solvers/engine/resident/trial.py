@@ -110,10 +110,10 @@ def _fault_of(kind: Kind, device: Any, ready: Callable[[], None] = lambda: None)
         budget = Budget(iterations=5, block=2, records=3)
         expected = jax.device_get(jax.jit(xla.run_lanes)(tile, budget))
         ready()
+        # As in a large game, some numbers find no register and wait in shared memory.
+        room = card.shared_bytes if kind.in_shared or team.blocks > 1 else 0
         try:
-            kernel = kernel_for(
-                tile, card if kind.in_shared else card._replace(shared_bytes=0), team
-            )
+            kernel = kernel_for(tile, card._replace(shared_bytes=room, registers=48), team)
             found = jax.device_get(jax.jit(functools.partial(solve, kernel))(tile, budget))
         except RuntimeError as error:
             return f"the launch failed: {driver.cause_of(error)}"
