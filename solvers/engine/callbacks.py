@@ -29,7 +29,7 @@ def where_callbacks_work(
 
     def flat(function: Callable, *leaves: Any) -> list[Any]:
         with jax.enable_x64(x64):
-            return jax.tree.leaves(function(*inputs.unflatten(leaves)))
+            return jax.tree.leaves(function(*jax.tree.unflatten(inputs, leaves)))
 
     results = _EITHER.bind(
         *leaves,
@@ -38,7 +38,7 @@ def where_callbacks_work(
         portable=functools.partial(flat, portable),
         shapes=tuple((x.shape, x.dtype) for x in shapes),
     )
-    return varying(outputs.unflatten(results), arguments)
+    return varying(jax.tree.unflatten(outputs, results), arguments)
 
 
 def _lowered(

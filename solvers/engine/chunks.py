@@ -123,7 +123,8 @@ def _own_cpu() -> Any:
     """A device with its own threads. JAX's are waiting for the callback, so could deadlock."""
     from jaxlib.xla_client import make_cpu_client
 
-    return make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
+    client: Any = make_cpu_client(asynchronous=False, num_devices=1)
+    return client.devices()[0]
 
 
 def _run_chunk(plain: Batch, budget: Budget, wanted: int, route: Route) -> Result:

@@ -71,15 +71,15 @@ class Route:
         return f"Path: {self.path}. {self.reason}"
 
 
-def choose(batch: Batch, mesh: AnyMesh | None = None) -> Route:
+def choose(batch: Batch, mesh: AnyMesh | None = None, backends: tuple = ()) -> Route:
     """The route of one problem or a flat batch."""
     eager = runs_now(batch)
-    route = _route(batch, mesh, eager)
+    route = _route(batch, mesh, backends or BACKENDS, eager)
     one_cpu = route.device.platform == "cpu" and route.mesh is None
     if eager or not (one_cpu and batch.is_batched and jax.sharding.get_abstract_mesh().empty):
         return route
     # Inside the caller's ``jit``, XLA would use one core, and none of our options.
-    direct = _route(batch, None, True)
+    direct = _route(batch, None, backends or BACKENDS, True)
     if not (direct.from_host or direct.options):
         return route
     return dataclasses.replace(direct, reason=f"{direct.reason} {HANDED_BACK}", in_line=route)
@@ -89,7 +89,7 @@ def pays_to_hand_back(batch: Batch, iterations: int) -> bool:
     return batch.size * batch.member_bytes() * iterations >= MIN_BYTES_TO_HAND_BACK
 
 
-def _route(batch: Batch, mesh: AnyMesh | None, eager: bool) -> Route:
+def _route(batch: Batch, mesh: AnyMesh | None, backends: tuple, eager: bool) -> Route:
     device = tuned_for.value or device_of(batch)
     mesh = _mesh_of(batch) if mesh is None else mesh
     if isinstance(mesh, Mesh) and list(mesh.devices.flat) == [device]:
@@ -111,7 +111,7 @@ def _route(batch: Batch, mesh: AnyMesh | None, eager: bool) -> Route:
     else:
         room = _room(device, 0 if on_host and eager else share * batch.state_bytes())
         tile = _even_tile(share, room // batch.member_bytes())
-    backend, declined = _first_willing(BACKENDS, batch.tile_shapes(tile), device)
+    backend, declined = _first_willing(backends, batch.tile_shapes(tile), device)
     if backend.extra_bytes and tile > 1 and not on_cpu:
         with tuned_for(device):
             each = batch.member_bytes() + backend.extra_bytes(batch, device)

@@ -165,12 +165,12 @@ def _in_short_launches(
     return lax.while_loop(unfinished, once, varying((jnp.array(False), jnp.int32(0), progress)))[2]
 
 
-def _confirmed(problem: Problem, claimed: Progress, trace: Trace) -> Result:
+def _confirmed(problem: Problem, claimed: Any, trace: Any) -> Result:
     """One game's result with XLA's own measurement of it, so that no kernel vouches for itself."""
     game, target = problem.game, problem.target
     # As in the audit, a target counts as reached unless rounding hides as much again.
     lenient = problem._replace(target=None if target is None else 2 * target)
-    own = loop.advance(lenient, lambda solver, game, state, count: state, claimed, jnp.int32(0))
+    own: Any = loop.advance(lenient, lambda solver, game, state, _: state, claimed, jnp.int32(0))
     rounding = ROUNDINGS * jnp.finfo(game.dtype).eps * abs(game.payoff_bounds()).max(1)
     agree = (abs(own.values - claimed.values) <= rounding).all()
     agree &= abs(own.nash_conv - claimed.nash_conv) <= rounding.sum()

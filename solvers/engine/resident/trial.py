@@ -20,6 +20,7 @@ import jax
 import numpy as np
 
 import jaxgames as jg
+from jaxgames import sweeps
 from jaxgames.extend import atomic_write
 from solvers.engine import xla
 from solvers.engine.batch import Batch
@@ -29,12 +30,11 @@ from solvers.engine.resident import driver
 from solvers.engine.resident.loop import kernel_for, solve
 from solvers.engine.resident.source import Kernel
 from solvers.engine.resident.teams import WARP, Team
-from solvers.regularized import MMD
+from solvers.protocol import TabularSolver
 
 COMMAND = "-P", "-c", f"from {__name__} import main; main()"
 SECONDS = 180
 READY, VERDICT = "XLA has its answer.", "Verdict: "
-# The solver is smooth, so a few steps cannot magnify rounding to anywhere near this.
 TOLERANCE = 1e-4
 
 
@@ -53,6 +53,26 @@ class Kind(NamedTuple):
         elif team.size > WARP:
             team = Team(4 * WARP)
         return cls(team, not kernel.scratch_bytes)
+
+
+class _Hedge(TabularSolver):
+    """It takes all three sweeps, and is smooth, so that a few steps cannot magnify rounding."""
+
+    lanewise = True
+
+    def init(self, game: jg.Game, **_: Any) -> sweeps.Vectors:
+        return sweeps.Vectors(sweeps.zeros(game, player) for player in range(game.num_players))
+
+    def step(self, game: jg.Game, state: sweeps.Vectors) -> sweeps.Vectors:
+        policies = self.sequence_policy(game, state)
+        plans = sweeps.plans_of(game, policies)
+        return sweeps.Vectors(
+            scores + sweeps.up(game, player, sweeps.across(game, player, plans), policies[player])
+            for player, scores in enumerate(state)
+        )
+
+    def sequence_policy(self, game: jg.Game, state: sweeps.Vectors) -> sweeps.Vectors:
+        return sweeps.Vectors(sweeps.softmax(game, *pair) for pair in enumerate(state))
 
 
 def objection(kernel: Kernel, device: Any) -> str | None:
@@ -106,7 +126,7 @@ def _fault_of(kind: Kind, device: Any, ready: Callable[[], None] = lambda: None)
     with jax.default_device(device), jax.enable_x64(False), jax.disable_jit(False):
         kuhn = jg.load("kuhn_poker")
         games = kuhn.with_payoffs(np.random.default_rng(0).random((size, *kuhn.payoffs.shape)))
-        tile = Batch.of(Problem(games, MMD(0.1, 0.5), None, None, None), [(size,)], (size,))
+        tile = Batch.of(Problem(games, _Hedge(), None, None, None), [(size,)], (size,))
         budget = Budget(iterations=5, block=2, records=3)
         expected = jax.device_get(jax.jit(xla.run_lanes)(tile, budget))
         ready()
