@@ -10,7 +10,7 @@ import jaxgames as jg
 from solvers.learning.advantage import AdvantageLearner
 from solvers.learning.networks import Network
 from solvers.learning.neural import Model
-from solvers.learning.regression import without_padding
+from solvers.learning.regression import live_batches
 from solvers.learning.settings import count, rate
 from solvers.learning.traversal import Traversal
 
@@ -67,10 +67,10 @@ class CriticLearner(AdvantageLearner):
         followed = tree.boost > 0
         _, returns = jax.vmap(tree.back_up, (0, 0, None))(tree.payoffs, values, self.trace(tree))
         steps = tree.state, followed, jnp.moveaxis(returns[..., 0], 0, -1)
-        memory = without_padding(steps, tree.player >= 0)
+        draw = live_batches(steps, tree.player >= 0, self.critic_batch_size)
 
         def loss(network: Network, key: PRNGKeyArray) -> Float[Array, ""]:
-            state, taken, target = memory.sample(key, self.critic_batch_size)
+            state, taken, target = draw(key)
             errors = criticize(environment, network, state) - target[..., None]
             return jnp.mean(jnp.where(taken[:, None], errors, 0) ** 2)
 

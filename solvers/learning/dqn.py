@@ -1,6 +1,5 @@
 """DQN: learns a response to a policy, on its own or as the oracle of PSRO."""
 
-import dataclasses
 from typing import Any, ClassVar
 
 import jax
@@ -16,6 +15,7 @@ from solvers.learning.learner import LearnerState, Playable
 from solvers.learning.networks import NetworkPolicy
 from solvers.learning.q_network import ActionValues, DeepQLearner
 from solvers.learning.settings import Presets, count
+from solvers.pytree import with_fields
 from solvers.schedules import PowerSchedule
 
 
@@ -103,7 +103,7 @@ class DQN(DeepQLearner):
 
         The network goes on from its last weights. The memory and the schedules start again.
         """
-        learner = dataclasses.replace(self.preset(game), against=policy)
+        learner = with_fields(self.preset(game), against=policy)
         values = state.knowledge._replace(memory=state.knowledge.memory.cleared())
         state = jax.lax.fori_loop(
             0,

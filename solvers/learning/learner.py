@@ -1,6 +1,5 @@
 """What all learners share: presets, the key, the public policy and the check for divergence."""
 
-import dataclasses
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -13,6 +12,7 @@ from solvers.keys import threefry_key
 from solvers.learning.choices import proportional
 from solvers.learning.settings import Presets, check_settings, preset_for, rates_after
 from solvers.protocol import Solver
+from solvers.pytree import with_fields
 from solvers.result import Status
 
 Playable = jg.Game | jg.Environment
@@ -73,7 +73,7 @@ class Learner(Solver):
         settings = preset_for(self.presets, game.name)
         del settings["iterations"]
         missing = {name: value for name, value in settings.items() if getattr(self, name) is None}
-        return dataclasses.replace(self, **missing)
+        return with_fields(self, **missing)
 
     def budget(self, game: Playable) -> int:
         return preset_for(self.presets, game.name)["iterations"]
@@ -121,7 +121,7 @@ class Learner(Solver):
     def _after(self, game: Playable, done: Int[Array, ""]) -> Self:
         """This learner with the settings of the iteration after ``done``, all of them numbers."""
         learner = self.preset(game)
-        return dataclasses.replace(learner, **rates_after(learner, done))
+        return with_fields(learner, **rates_after(learner, done))
 
 
 def tabular(environment: jg.Environment, learner: Learner) -> jg.TabularEnvironment:

@@ -7,11 +7,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike
 
 # For a target that moves every few updates, behind which the usual momentum would lag.
 BRISK_MUON = functools.partial(optax.contrib.muon, beta=0.8, ns_steps=3)
+# Optax's default: a, b and c of the step X ← (a + b G + c G²) X, where G is X Xᵀ.
+COEFFICIENTS = 3.4445, -4.7750, 2.0315
 
 
 def stacked(optimizer: Any) -> Any:
@@ -40,7 +43,7 @@ def stacked_muon(
             if leaf.ndim == 2
         }
         matrices = [leaves[index] / scale for index, scale in scales.items()]
-        matrices = _orthogonalized(matrices, optax.tree.get(state, "ns_coeffs"), ns_steps)
+        matrices = _orthogonalized(matrices, ns_steps)
         for (index, scale), matrix in zip(scales.items(), matrices, strict=True):
             leaves[index] = scale * matrix
         return jax.tree.unflatten(structure, [learning_rate * leaf for leaf in leaves]), state
@@ -48,19 +51,19 @@ def stacked_muon(
     return optax.GradientTransformation(rest.init, update)
 
 
-def _orthogonalized(
-    matrices: Sequence[Array], coefficients: Float[Array, " 3"], steps: int
-) -> list[Array]:
+def _orthogonalized(matrices: Sequence[Array], steps: int) -> list[Array]:
     """Newton-Schulz steps on one stack. They commute with transposing and padding with zeros."""
     if not matrices:
         return []
     wide = [x.T if x.shape[0] > x.shape[1] else x for x in matrices]
     rows, columns = (max(x.shape[axis] for x in wide) for axis in (0, 1))
     stack = jnp.stack([jnp.pad(x, ((0, rows - len(x)), (0, columns - x.shape[1]))) for x in wide])
-    a, b, c = coefficients.astype(stack.dtype)
+    # With the square completed, only constants are added, which XLA fuses into the products.
+    a, b, c = COEFFICIENTS
+    identity = np.eye(rows, dtype=stack.dtype)
     for _ in range(steps):
-        gram = stack @ stack.mT
-        stack = a * stack + (b * gram + c * gram @ gram) @ stack
+        shifted = stack @ stack.mT + b / (2 * c) * identity
+        stack = (c * (shifted @ shifted) + (a - b**2 / (4 * c)) * identity) @ stack
     return [
         (own.T if x.shape[0] > x.shape[1] else own)[: x.shape[0], : x.shape[1]].astype(x.dtype)
         for own, x in zip(stack, matrices, strict=True)

@@ -1,7 +1,6 @@
 """What learners with networks share: building a network and fitting it."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,12 +11,16 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 import jaxgames as jg
+from jaxgames.extend import nan_unless, unrolls
 from solvers.learning import optimizers
 from solvers.learning.experience import blank_observation
 from solvers.learning.learner import Learner, Playable
 from solvers.learning.networks import MLP, Network, new_network
-from solvers.learning.settings import count
+from solvers.learning.settings import count, preset_for
 from solvers.pytree import static
+
+# Each one that is written out takes seconds to compile.
+MAX_UNROLLED_UPDATES = 2
 
 
 class Model(NamedTuple):
@@ -66,12 +69,12 @@ class NeuralLearner(Learner):
 
     def check(self, game: Playable) -> None:
         rates = [f.name for f in dataclasses.fields(self) if f.name.endswith("learning_rate")]
-        given = [name for name in rates if getattr(self, name) is not None]
+        preset = preset_for(self.presets, game.name)
+        given = [x for x in rates if all(getattr(self, x) is not y for y in (None, preset.get(x)))]
         if given and optimizers.is_finished(self.optimizer):
-            warnings.warn(
-                f"{type(self).__name__} ignores {' and '.join(given)}, since a finished optimizer "
-                "has its own; pass optax.adam in place of optax.adam(...)",
-                stacklevel=4,
+            raise ValueError(
+                f"{type(self).__name__} cannot use {' and '.join(given)}, since a finished "
+                "optimizer has its own; pass optax.adam in place of optax.adam(...)"
             )
 
     def new_model(
@@ -94,8 +97,8 @@ class NeuralLearner(Learner):
         network = new_network(module, key, inputs, outputs)
         optimizer = self.optimizer or optax.adam
         state = optimizers.built(optimizer, learning_rate).init(network.trained)
-        optimizers.check_descends(optimizer, network.trained)
-        return Model(network, state, jnp.float32(0))
+        descends = optimizers.check_descends(optimizer, network.trained)
+        return Model(network, state, nan_unless(descends, jnp.float32(0)))
 
     def fit(
         self,
@@ -121,5 +124,6 @@ class NeuralLearner(Learner):
 
         # Zero times the old loss, so that one that was not finite is never forgotten.
         model = Model(network.trained, state, 0 * model.loss)
-        model = jax.lax.scan(update, model, jax.random.split(key, updates))[0]
+        keys = jax.random.split(key, updates)
+        model = jax.lax.scan(update, model, keys, unroll=unrolls(updates, MAX_UNROLLED_UPDATES))[0]
         return model._replace(network=network.with_trained(model.network))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxgames.extend import is_visible, platform
+from jaxgames.extend import is_traced, platform
 from solvers.learning.muon import stacked
 
 Finished: TypeAlias = optax.GradientTransformation | optax.MultiSteps
@@ -56,16 +56,25 @@ def descend(
     return optax.apply_updates(weights, change), state, value
 
 
-def check_descends(optimizer: Optimizer, weights: Any) -> None:
-    """Refuses a mere part of an optimizer, which lacks the sign that turns a gradient downhill."""
+def check_descends(optimizer: Optimizer, weights: Any) -> Bool[ArrayLike, ""]:
+    """Refuses a mere part of an optimizer, which lacks the sign that turns a gradient downhill.
+
+    One that holds traced numbers cannot be refused. The result then tells whether it descends.
+    """
     if _is_standard(optimizer):
-        return
+        return True
     leaves, structure = jax.tree.flatten(weights)
-    if _climbs(optimizer, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)):
+    trial = _trial(optimizer, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+    if is_traced(jax.make_jaxpr(trial)().consts):
+        return ~trial()
+    with jax.core.eval_context():
+        climbs = bool(trial())
+    if climbs:
         raise ValueError(
             "optimizer steps up the gradient, as optax.scale_by_adam or optax.clip does alone; "
             "pass a whole one such as optax.adam, or end the chain with scale_by_learning_rate"
         )
+    return True
 
 
 def _is_standard(optimizer: Any) -> bool:
@@ -77,9 +86,10 @@ def _is_standard(optimizer: Any) -> bool:
 
 
 @functools.lru_cache
-def _climbs(optimizer: Optimizer, structure: Any, kinds: tuple[Any, ...]) -> bool:
-    """Whether a few steps on a loss that is the sum of the weights raise every one of them."""
+def _trial(optimizer: Optimizer, structure: Any, kinds: tuple[Any, ...]) -> Any:
+    """Tells whether a few steps on a loss that is the sum of the weights raise all of them."""
 
+    @jax.jit
     def trial() -> Bool[Array, ""]:
         start = structure.unflatten([jnp.zeros(*kind) for kind in kinds])
         rule = built(optimizer, 1e-3)
@@ -88,6 +98,4 @@ def _climbs(optimizer: Optimizer, structure: Any, kinds: tuple[Any, ...]) -> boo
         )
         return jnp.stack([(leaf > 0).all() for leaf in jax.tree.leaves(end)]).all()
 
-    with jax.core.eval_context():
-        climbs = jax.jit(trial)()
-    return is_visible(climbs) and bool(climbs)
+    return trial

@@ -15,7 +15,7 @@ from solvers.learning.experience import of_mover, scan_steps, standardized
 from solvers.learning.muon import BRISK_MUON
 from solvers.learning.networks import Network, NetworkPolicy
 from solvers.learning.neural import Model, NeuralLearner
-from solvers.learning.regression import without_padding
+from solvers.learning.regression import live_batches
 from solvers.learning.settings import Presets, count, rate
 from solvers.schedules import LinearSchedule
 
@@ -148,10 +148,10 @@ class PPO(NeuralLearner):
     ) -> PPOKnowledge:
         actor, critic, smoothed = knowledge
         play_key, actor_key, critic_key = jax.random.split(key, 3)
-        memory = without_padding(*self._play(environment, knowledge, play_key))
+        draw = live_batches(*self._play(environment, knowledge, play_key), self.batch_size)
 
         def policy_loss(network: Network, key: PRNGKeyArray) -> Float[Array, ""]:
-            batch = memory.sample(key, self.batch_size)
+            batch = draw(key)
             lookup = network.lookup(environment, self.batch_size, log_softmax)
             log_policy, advantage = lookup(batch.observation), batch.outcome - batch.value
             ratio = jnp.exp(of_action(log_policy, batch.action)) / batch.probability
@@ -161,7 +161,7 @@ class PPO(NeuralLearner):
             return -jnp.mean(gain + self.alpha * entropy)
 
         def value_loss(network: Network, key: PRNGKeyArray) -> Float[Array, ""]:
-            batch = memory.sample(key, self.batch_size)
+            batch = draw(key)
             values = network.lookup(environment, self.batch_size)(batch.observation)
             return jnp.mean((values[:, 0] - batch.outcome) ** 2)
 

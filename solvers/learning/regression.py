@@ -1,6 +1,5 @@
 """Fits a network to weighted examples, each of which is a row for an infoset."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 import jaxgames as jg
+from jaxgames.extend import padded_rows
 from solvers.learning.choices import Legal, Row, log_softmax
 from solvers.learning.experience import blank_observation
 from solvers.learning.memory import CircularMemory, Memory
@@ -33,10 +33,17 @@ def blank_example(environment: jg.Environment) -> Example:
     return Example(blank_observation(environment), target, jnp.float32(0))
 
 
-def without_padding(steps: Any, live: Bool[Array, "T B"]) -> Memory:
-    """The steps that took place, as a memory to draw batches from."""
-    blank = jax.tree.map(lambda leaf: leaf[0, 0], steps)
-    return CircularMemory.empty(blank, live.size).add(steps, live)
+def live_batches(steps: Any, live: Bool[Array, "T B"], size: int) -> Callable[[PRNGKeyArray], Any]:
+    """Draws ``size`` of the steps that took place, with replacement."""
+    places = jnp.arange(live.size, dtype=jnp.int32)
+    memory = CircularMemory.empty(places[0], live.size).add(places, live)
+    columns = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), steps)
+
+    def draw(key: PRNGKeyArray) -> Any:
+        chosen = memory.sample(key, size)
+        return jax.tree.map(lambda column: jnp.take(column, chosen, 0, mode="clip"), columns)
+
+    return draw
 
 
 def squared_errors(outputs: Row, legal: Legal, target: Row) -> Row:
@@ -87,22 +94,32 @@ class RegressionLearner(NeuralLearner):
         draw = self._batches(environment, examples)
 
         def loss(network: Network, key: PRNGKeyArray) -> Float[Array, ""]:
-            observation, target, weight = draw(key)
-            outputs = network(jax.vmap(environment.features)(observation))
-            rows = errors(outputs, jax.vmap(environment.legal)(observation), target)
-            return jnp.sum(weight[:, None] * rows) / jnp.where(weight.any(), weight.sum(), 1)
+            features, legal, target, weight, total = draw(key)
+            return jnp.sum(weight[:, None] * errors(network(features), legal, target)) / total
 
         return self.fit(model, loss, key, updates=updates, learning_rate=learning_rate)
 
     def _batches(
         self, environment: jg.Environment, examples: Memory | Example
-    ) -> Callable[[PRNGKeyArray], Example]:
+    ) -> Callable[[PRNGKeyArray], tuple[Array, ...]]:
+        """Draws features, legal actions, targets, weights and their total."""
+
+        def prepared(batch: Example) -> tuple[Array, ...]:
+            observation, target, weight = batch
+            features = jax.vmap(environment.features)(observation)
+            total = jnp.where(weight.any(), weight.sum(), 1)
+            return features, jax.vmap(environment.legal)(observation), target, weight, total
+
         if isinstance(environment, jg.TabularEnvironment) and (
             environment.num_infosets <= self.batch_size
         ):
             items = examples.items if isinstance(examples, Memory) else examples
-            merged = merge(items, environment.num_infosets)
-            return lambda key: merged
+            merged = merge(items, padded_rows(environment.num_infosets))
+            # Rows past the last infoset have no weight.
+            known = jnp.minimum(merged.observation, environment.num_infosets - 1)
+            batch = prepared(merged._replace(observation=known))
+            return lambda key: batch
         if isinstance(examples, Example):
-            examples = without_padding(examples, examples.weight > 0)
-        return functools.partial(examples.sample, count=self.batch_size)
+            draw = live_batches(examples, examples.weight > 0, self.batch_size)
+            return lambda key: prepared(draw(key))
+        return lambda key: prepared(examples.sample(key, self.batch_size))

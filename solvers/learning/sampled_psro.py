@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from jaxgames.extend import choose, is_visible, varying
+from jaxgames.extend import choose, is_visible, nan_unless, varying
 from solvers.learning.choices import boltzmann
 from solvers.learning.ensemble import Ensemble
 from solvers.learning.experience import Actor, in_turn, play_responses, standardized
@@ -142,7 +142,8 @@ class SampledPSRO(DeepQLearner):
 
         zeros = tuple(jnp.zeros(shape, game.dtype) for shape in environment.policy_shapes)
         plans = jax.lax.fori_loop(0, played.sum(), add, varying(zeros, game, weights))
-        return jg.policy_from_plan(game, plans)
+        # ``check`` cannot refuse a game that is traced.
+        return nan_unless(game.is_constant_sum(), jg.policy_from_plan(game, plans))
 
     def _respond(
         self, environment: jg.Environment, knowledge: PopulationKnowledge, key: PRNGKeyArray

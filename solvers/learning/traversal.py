@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 import jaxgames as jg
-from jaxgames.extend import choose, varying
+from jaxgames.extend import choose, nan_unless, unrolls, varying
 from solvers.learning.choices import explore, of_action
 from solvers.learning.experience import Actor, scan_steps, standardized
 
@@ -236,7 +236,11 @@ def sample_externally(
     ones = jnp.ones(slots, jnp.float32)
     start = roots, jnp.arange(slots) < traversals, ones, ones
     keys = jax.random.split(action_key, environment.max_steps)
-    *levels, payoffs = jax.lax.scan(descend, varying(start, key), keys)[1]
+    start, unroll = varying(start, key), unrolls(len(keys))
+    (state, filled, *_), (*levels, payoffs) = jax.lax.scan(descend, start, keys, unroll=unroll)
+    # A history that outlasts ``max_steps`` has no payoff.
+    is_cut = filled & (jax.vmap(environment.current_player)(state) >= 0)
+    payoffs = nan_unless(~is_cut.any(), payoffs)
     payoffs = jnp.moveaxis(standardized(environment, payoffs), -1, 0)
     return Traversal._make([traverser, *levels, payoffs])
 

@@ -1,5 +1,8 @@
 """What must not change what is learned: the payoffs' unit and zero, a run's age, a batch."""
 
+import functools
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +12,7 @@ from jax.extend.core import jaxprs_in_params
 
 import jaxgames as jg
 import solvers
+from jaxgames.extend import tuned_for
 from solvers.learning import FSP, MCCFR, NFSP, DeepCFR, DeepMMD
 from solvers.learning.experience import in_turn, standardized
 from solvers.learning.sums import added
@@ -110,3 +114,12 @@ def test_seeds_run_in_step_and_no_iteration_waits_for_the_host(learner, monkeypa
 
     # The loops over blocks and over their iterations, each with one condition for all seeds.
     assert list(loops(jax.make_jaxpr(run)(jax.random.split(KEY, 32)).jaxpr)) == [(), ()]
+
+
+def test_the_program_for_an_accelerator_learns_the_same():
+    small = {"traversals": 16, "memory": 256, "updates": 2, "average_updates": 3}
+    learner = DeepCFR(depth=0, optimizer=optax.sgd, **small)
+    expected = learned(KUHN, learner, 0, 4)
+    with tuned_for(mock.Mock(platform="gpu")):
+        found = learned(KUHN, learner, 0, 4)
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), found, expected)

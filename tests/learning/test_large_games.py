@@ -94,6 +94,10 @@ def test_sampled_psro_refuses_other_games():
             solvers.solve(game, SampledPSRO(), key=KEY)
     with pytest.raises(jg.GameError, match="needs a compiled game"):
         solvers.solve(jg.environment(KUHN), SampledPSRO(), key=KEY)
+    tiny = SampledPSRO(depth=0, optimizer=optax.sgd, capacity=2, oracle_iterations=1, episodes=8)
+    result = jax.jit(lambda game: solvers.solve(game, tiny, 1, key=KEY))(game)
+    assert np.isnan(result.nash_conv)
+    assert result.status == solvers.Status.DIVERGED
 
 
 def float_shapes(jaxpr):

@@ -105,8 +105,18 @@ def test_what_cannot_learn_is_refused_with_its_cause(settings, message):
         solvers.solve(GAME, DQN(**{"network": nn.Dense} | settings), key=KEY)
 
 
-def test_a_learning_rate_beside_a_finished_optimizer_draws_a_warning():
-    with pytest.warns(UserWarning, match="DQN ignores learning_rate"):
+def test_an_optimizer_that_climbs_by_a_traced_number_diverges():
+    def status(step):
+        learner = DQN(network=nn.Dense, optimizer=optax.scale(step))
+        return learner.status(GAME, learner.init(GAME, key=KEY))
+
+    found = jax.jit(jax.vmap(status))(jnp.array([-0.1, 0.1]))
+    assert found.tolist() == [solvers.Status.RUNNING, solvers.Status.DIVERGED]
+
+
+def test_a_learning_rate_beside_a_finished_optimizer_is_refused_unless_it_is_the_presets():
+    DQN(optimizer=optax.adam(0.1)).preset(GAME).check(GAME)
+    with pytest.raises(ValueError, match="DQN cannot use learning_rate"):
         DQN(optimizer=optax.adam(0.1), learning_rate=0.01).check(GAME)
 
 

@@ -186,3 +186,20 @@ def test_merging_examples_keeps_the_gradient(errors):
     outputs = random.normal(size=(4, 3))
     merged = jax.jit(merge, static_argnums=1)(examples, 4)
     np.testing.assert_allclose(gradient(outputs, merged), gradient(outputs, examples), atol=1e-4)
+
+
+def test_a_traversal_that_outlasts_max_steps_has_no_values():
+    kuhn = jg.environment(jg.load("kuhn_poker"))
+
+    class Short(type(kuhn)):
+        max_steps = 2
+
+    @jax.jit
+    def values(key):
+        short, uniform = Short(kuhn.payoffs, kuhn.chance, kuhn.tables), jnp.asarray(UNIFORM)
+        tree = sample_externally(
+            short, uniform.__getitem__, jnp.int32(0), key, traversals=16, breadth=4
+        )
+        return tree.values()[0][0, :16]
+
+    assert np.isnan(values(jax.random.key(0))).all()
