@@ -84,8 +84,8 @@ class XDO(TabularSolver):
             )
         allowed = Vectors((own > 0).astype(game.dtype) for own in current)
         regret = Vectors(map(jnp.zeros_like, current))
-        # A step only compares with the tolerance, so would not pass its NaN on.
-        allowed, current = nan_unless(is_sound(self), (allowed, current))
+        # The tolerance and the start are only compared, which would not pass a NaN on.
+        allowed, current = nan_unless(is_sound((self, current)), (allowed, current))
         average = Average.of(sweeps.plans_of(game, current))
         return XDOState(jnp.int32(0), allowed, regret, current, average, jnp.zeros((), game.dtype))
 

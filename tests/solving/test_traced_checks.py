@@ -97,6 +97,35 @@ def test_weight_on_an_action_that_does_not_exist(make):
     assert_only_the_first_is_possible(*jax.jit(jax.vmap(loop))(np.array([0, 1.0])))
 
 
+@pytest.mark.parametrize(
+    "solver",
+    [
+        solvers.CFR(),
+        solvers.XFP(),
+        solvers.FoReL(),
+        solvers.XDO(),
+        solvers.PSRO("uniform", capacity=3),
+    ],
+)
+def test_a_start_that_is_no_policy(solver):
+    def loop(x):
+        return own_loop(solver, policy=(jnp.full((1, 2), x),) * 2)
+
+    with pytest.raises(jg.GameError):
+        loop(0.0)
+    assert_only_the_first_is_possible(*jax.jit(jax.vmap(loop))(np.array([0.5, 0, 1.5])))
+
+
+def test_an_oracle_whose_responses_are_no_policy():
+    def loop(total):
+        def oracle(game, policy, key):
+            return tuple(total * rows for rows in policy)
+
+        return own_loop(solvers.PSRO("uniform", oracle, capacity=3))
+
+    assert_only_the_first_is_possible(*jax.jit(jax.vmap(loop))(np.array([1.0, 3])))
+
+
 def test_nash_averaging_of_a_game_of_general_sum():
     solver = solvers.PSRO("nash_averaging")
 
