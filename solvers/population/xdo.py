@@ -82,10 +82,10 @@ class XDO(TabularSolver):
             current = Vectors(
                 responses.best(game, p, sweeps.across_relative(game, p, plans)) for p in players
             )
-        allowed = Vectors((own > 0).astype(game.dtype) for own in current)
-        regret = Vectors(map(jnp.zeros_like, current))
         # The tolerance and the start are only compared, which would not pass a NaN on.
-        allowed, current = nan_unless(is_sound((self, current)), (allowed, current))
+        current = nan_unless(is_sound(self), current)
+        allowed = Vectors(jnp.where(own > 0, 1, jnp.maximum(own, 0)) for own in current)
+        regret = Vectors(map(jnp.zeros_like, current))
         average = Average.of(sweeps.plans_of(game, current))
         return XDOState(jnp.int32(0), allowed, regret, current, average, jnp.zeros((), game.dtype))
 
