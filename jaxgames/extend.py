@@ -7,6 +7,7 @@ from jaxgames.core.cuts import Cut, Gadget
 from jaxgames.core.kernels import padded_rows, platform, stored, unrolls
 from jaxgames.core.layouts.boards import boards_over
 from jaxgames.core.losses import infoset_losses
+from jaxgames.core.numbers import finite_array, unrounded
 from jaxgames.core.payoff_scale import PayoffScale
 from jaxgames.core.policy_checks import can_list_names, checked_policy
 from jaxgames.core.programs import device_of, program_for, run_compiled
@@ -28,7 +29,7 @@ from jaxgames.memory import available_memory, check_fits, host_memory
 from jaxgames.plotting.figures import save_figure
 from jaxgames.reducing.exact_table import ExactTable, exact_terminals, in_float64
 from jaxgames.reducing.plan_space import PlanSpace
-from jaxgames.reducing.rationals import over_one_denominator
+from jaxgames.reducing.rationals import as_fractions, over_one_denominator
 from jaxgames.reducing.strategies import count_strategies, describe_count
 from jaxgames.simulating.checks import checked_table
 from jaxgames.simulating.episodes import choose
@@ -58,6 +59,7 @@ __all__ = [
     "PlanSpace",
     "Structure",
     "Treeplex",
+    "as_fractions",
     "atomic_write",
     "available_memory",
     "boards_over",
@@ -79,6 +81,7 @@ __all__ = [
     "even_score",
     "exact_terminals",
     "fast_key",
+    "finite_array",
     "host_memory",
     "in_float64",
     "infoset_losses",
@@ -109,6 +112,7 @@ __all__ = [
     "tuned_for",
     "unknown_name",
     "unrolls",
+    "unrounded",
     "varying",
     "with_beliefs",
     "write_columns",

@@ -73,8 +73,8 @@ def exact_terminals(game: Game, *, centred: bool = False) -> tuple[np.ndarray, I
 
     Args:
         game: A concrete game that lists its terminals.
-        centred: Whether to take each player's median payoff off the others first. That changes no
-            comparison, and saves digits for a caller who goes on in floats.
+        centred: Whether to take each player's payoff nearest to zero off the others. That changes
+            no comparison, and saves digits for a caller who goes on in floats.
 
     Returns:
         The distinct columns of ``terminal_sequences``, each player's numerator for each of them,
@@ -95,8 +95,8 @@ def exact_terminals(game: Game, *, centred: bool = False) -> tuple[np.ndarray, I
             reach = reach * _lock_reach(game, player)[ends]
     amounts, unit = over_one_denominator(as_fractions(payoffs))
     if centred:
-        middle = np.argsort(payoffs)[:, [amounts.shape[1] // 2]]
-        amounts = amounts - np.take_along_axis(amounts, middle, axis=1)
+        nearest = abs(amounts).argmin(1, keepdims=True)
+        amounts = amounts - np.take_along_axis(amounts, nearest, axis=1)
     shares, whole = over_one_denominator(reach)
     sums = np.zeros(sequences.shape, object)
     np.add.at(sums.T, where.ravel(), (amounts * shares).T)

@@ -3,6 +3,7 @@
 Axis letters: M strategies of the leader, N strategies of the follower.
 """
 
+import math
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -21,8 +22,14 @@ from solvers.exact.equilibrium import (
 )
 from solvers.exact.polyhedra.arithmetic import Budget, OverBudget
 from solvers.exact.polyhedra.program import Program
-from solvers.exact.polyhedra.stages import PATIENCE, near_one, solve_in_stages
-from solvers.exact.polyhedra.tableau import solve_exactly
+from solvers.exact.polyhedra.stages import (
+    LAST_RESORT,
+    PATIENCE,
+    near_one,
+    solve_in_stages,
+    too_wide,
+)
+from solvers.exact.polyhedra.tableau import best_mixture
 
 MAX_CELLS = 100_000
 
@@ -47,7 +54,8 @@ def stackelberg(game: jg.Game, leader: int = 0) -> Equilibrium:
         exact arithmetic if that takes about a second or less, and otherwise in float64.
 
     Raises:
-        GameError: The game does not have two players, or has over 100,000 cells.
+        GameError: The game does not have two players, has over 100,000 cells, or defeats
+            both float64 and ten times as much exact arithmetic.
     """
     check_two_players(game, "stackelberg", traced="; pass it a batch directly")
     game.treeplex(leader)
@@ -70,45 +78,53 @@ def _commitment(game: jg.Game, leader: int) -> Commitment:
     payoffs = np.moveaxis(table.numerators, 1 + leader, 1)
     ours, theirs = payoffs[leader], payoffs[1 - leader]
     try:
-        (weights, reply), exact = _best_pair(ours, theirs, Budget(PATIENCE)), True
+        (weights, reply), exact = _best_pair(ours, theirs, Budget(PATIENCE), guess=False), True
     except OverBudget:
-        (weights, reply), exact = _best_pair(ours, theirs, None), False
+        try:
+            (weights, reply), exact = _best_pair(ours, theirs, Budget(LAST_RESORT), True), False
+        except OverBudget:
+            raise too_wide() from None
     mixtures = {leader: weights, 1 - leader: np.eye(1, ours.shape[1], reply, object)[0]}
     values = payoffs[:, :, reply] @ weights * Fraction(1, sum(weights) * table.denominator)
     return Commitment(tuple(table.policy(p, mixtures[p]) for p in range(2)), values, exact)
 
 
 def _best_pair(
-    ours: Shaped[np.ndarray, "M N"], theirs: Shaped[np.ndarray, "M N"], budget: Budget | None
+    ours: Shaped[np.ndarray, "M N"], theirs: Shaped[np.ndarray, "M N"], budget: Budget, guess: bool
 ) -> tuple[Shaped[np.ndarray, " M"], int]:
-    """Whole weights for the leader, and the reply. Without a budget, HiGHS finds them."""
-    best, most = None, ours.min() - 1
+    """Whole weights for the leader, and the reply. With ``guess``, HiGHS is asked first."""
+    pure = np.where(theirs == theirs.max(1, keepdims=True), ours, ours.min() - 1)
+    row, column = divmod(int(pure.argmax()), pure.shape[1])
+    best, most = (np.eye(1, len(ours), row, object)[0], column), Fraction(pure.max())
     for reply in np.argsort(-ours.max(0), kind="stable").tolist():
-        gains = ours[:, reply]
+        gains, temptations = ours[:, reply], theirs - theirs[:, [reply]]
         if gains.max() <= most:
             break
-        weights = _best_inducing(gains, theirs - theirs[:, [reply]], budget)
-        if weights is not None and (value := Fraction(weights @ gains, sum(weights))) > most:
+        weights = _best_inducing(gains - math.floor(most), temptations, budget, guess)
+        if weights.any() and (value := Fraction(weights @ gains, sum(weights))) > most:
             best, most = (weights, reply), value
-    if best is None:
-        raise jg.GameError("HiGHS found no best response; the payoffs differ too much in size")
     return best
 
 
 def _best_inducing(
-    gains: Shaped[np.ndarray, " M"], temptations: Shaped[np.ndarray, "M N"], budget: Budget | None
-) -> Shaped[np.ndarray, " M"] | None:
-    """Whole weights for the best mixture against which no temptation is positive, if any."""
+    gains: Shaped[np.ndarray, " M"],
+    temptations: Shaped[np.ndarray, "M N"],
+    budget: Budget,
+    guess: bool,
+) -> Shaped[np.ndarray, " M"]:
+    """Whole weights for the best mixture against which no temptation is positive.
+
+    They are all zero if none gains anything. So the program always has an optimum to prove.
+    """
     if (temptations.min(0) > 0).any():
-        return None
-    rows = np.vstack([np.ones_like(gains), temptations.T[temptations.max(0) > 0]])
-    first, gains = np.arange(len(rows)) == 0, gains - gains.max()
-    if budget is None:
-        rows, gains = np.array([near_one(row) for row in rows]), near_one(gains)
-    limits = np.eye(len(rows), 1, dtype=rows.dtype)
-    program = Program(rows, limits, gains[:, None], first, np.zeros(len(gains), bool))
-    optimum = solve_in_stages(program) if budget is None else solve_exactly(program, budget)
-    if optimum is None:
-        return None
-    shares = [Fraction(max(share, 0)) for share in optimum.primal[:, 0]]
-    return over_one_denominator(np.array(shares))[0]
+        return 0 * gains
+    rows = temptations.T[temptations.max(0) > 0]
+    if guess:
+        matrix = np.array([np.ones(len(gains)), *map(near_one, rows)])
+        masks = (np.zeros(size, bool) for size in matrix.shape)
+        # A loss need only be large, and must not overflow.
+        shares = (np.maximum(gains, -(10**30) * gains.max()) / gains.max()).astype(float)
+        program = Program(matrix, np.eye(len(matrix), 1), shares[:, None], *masks)
+        if (found := solve_in_stages(program)) is not None:
+            return over_one_denominator(np.array([*map(Fraction, found.primal[:, 0])]))[0]
+    return best_mixture(gains, rows, budget)

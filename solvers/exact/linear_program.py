@@ -12,6 +12,7 @@ from jaxgames.extend import PlanSpace, unknown_name
 from solvers.exact.equilibrium import check_two_players, each_of
 from solvers.exact.highs import maximize, sizes_of, units
 from solvers.exact.payoff_matrix import payoff_matrices
+from solvers.exact.polyhedra.stages import too_wide
 from solvers.exact.quasi_perfect import quasi_perfect
 from solvers.result import Result, Status, Trace
 
@@ -29,6 +30,7 @@ class Solution(NamedTuple):
     nash_conv: float
     at_stake: float
     iterations: int
+    is_exact: bool
 
 
 def linear_program(game: jg.Game, refinement: str | None = None) -> Result:
@@ -46,24 +48,23 @@ def linear_program(game: jg.Game, refinement: str | None = None) -> Result:
     Returns:
         A result whose ``iterations`` are simplex steps, and whose ``state`` is None. Without a
         refinement, the policy is uniform at infosets to which a player's own choices never lead.
-        The status is ``TARGET_MISSED`` if NashConv is over a millionth of the payoffs that the
-        policy meets.
 
     Raises:
-        GameError: The game is not two-player constant-sum, or is factored and too large.
+        GameError: The game is not two-player constant-sum, or is factored and too large. Or no
+            answer has a NashConv within a millionth of the payoffs that it meets.
     """
     _check(game, refinement)
     batch, spaces = game.batch_shape, (PlanSpace.of(game, 0), PlanSpace.of(game, 1))
     tables = tuple(np.zeros(batch + legal.shape, game.dtype) for legal in game.legal)
     iterations, nash_conv = np.zeros(batch, np.int32), np.zeros(batch, game.dtype)
-    values, status = np.zeros((*batch, 2), game.dtype), np.full(batch, Status.DONE, np.int32)
+    values = np.zeros((*batch, 2), game.dtype)
     for (index, one), matrix in zip(each_of(game), payoff_matrices(game), strict=True):
-        if refinement is None:
-            solution = _best_solution(matrix.entries, *spaces)
-        else:
+        solution = None if refinement else _best_solution(matrix.entries, *spaces)
+        if solution is None and (refinement or (one.lists_payoffs and one.variant != "padded")):
+            # It is an equilibrium too, and its method has more ways round HiGHS's limits.
             solution = _measured(matrix.entries, *spaces, *quasi_perfect(one))
-        if solution.nash_conv > ACCEPTABLE * solution.at_stake:
-            status[index] = Status.TARGET_MISSED
+        if solution is None or not solution.is_exact:
+            raise too_wide()
         rounded = [policy.astype(game.dtype) for policy in solution.policies]
         for table, legal, policy in zip(tables, game.legal, rounded, strict=True):
             table[index][legal] = policy[1:]
@@ -80,7 +81,7 @@ def linear_program(game: jg.Game, refinement: str | None = None) -> Result:
         iterations=put(iterations),
         state=None,
         trace=Trace(put(iterations[..., None]), put(nash_conv[..., None])),
-        status=put(status),
+        status=put(np.full(batch, Status.DONE, np.int32)),
         guaranteed=put(np.ones(batch, bool)),
     )
 
@@ -108,9 +109,8 @@ def _check(game: jg.Game, refinement: str | None) -> None:
         )
 
 
-def _best_solution(matrix: Any, rows: PlanSpace, columns: PlanSpace) -> Solution:
+def _best_solution(matrix: Any, rows: PlanSpace, columns: PlanSpace) -> Solution | None:
     """HiGHS's tolerances are absolute, so its answer is measured, and if need be sought again."""
-    sizes = sizes_of(matrix.data)
     best = None
     for scaled, method in _attempts(matrix):
         plans, iterations = _solve(scaled, rows, columns, method)
@@ -121,12 +121,7 @@ def _best_solution(matrix: Any, rows: PlanSpace, columns: PlanSpace) -> Solution
             best = found
         if best.nash_conv <= EXACT * best.at_stake:
             return best
-    if best is None or best.nash_conv > ACCEPTABLE * sizes.max():
-        raise jg.GameError(
-            f"HiGHS found no equilibrium; the payoffs, weighted by chance, range in size from "
-            f"{sizes.min():.3g} to {sizes.max():.3g}"
-        )
-    return best
+    return best if best is not None and best.is_exact else None
 
 
 def _attempts(matrix: Any) -> Iterator[tuple[Any, str]]:
@@ -148,9 +143,15 @@ def _measured(
     """The solution whose policies are in proportion to each player's weights."""
     policies = rows.normalize(weights[0].astype(float)), columns.normalize(weights[1].astype(float))
     x, y = rows.down(policies[0]), columns.down(policies[1])
-    nash_conv = max(rows.up_max(matrix @ y)[0] + columns.up_max(-x @ matrix)[0], 0)
+    sides = (rows, matrix @ y, abs(matrix) @ y), (columns, -x @ matrix, x @ abs(matrix))
+    # Where outliers cancel, float64 itself leaves a gap.
+    nash_conv, beyond_rounding = (
+        max(sum(space.up_max(own - share * sizes)[0] for space, own, sizes in sides), 0)
+        for share in (0, 8 * np.finfo(float).eps)
+    )
     at_stake = max(x @ abs(matrix) @ y, sizes_of(matrix.data).min())
-    return Solution(policies, x @ matrix @ y, nash_conv, at_stake, iterations)
+    is_exact = beyond_rounding <= ACCEPTABLE * at_stake
+    return Solution(policies, x @ matrix @ y, nash_conv, at_stake, iterations, is_exact)
 
 
 def _solve(matrix: Any, rows: PlanSpace, columns: PlanSpace, method: str) -> tuple[Any, int]:

@@ -15,8 +15,14 @@ from jaxtyping import Float, Int, Shaped
 import jaxgames as jg
 from jaxgames.extend import PlanSpace, exact_terminals
 from solvers.exact.polyhedra.arithmetic import Budget, OverBudget
-from solvers.exact.polyhedra.program import Program
-from solvers.exact.polyhedra.stages import PATIENCE, near_one, solve_in_stages
+from solvers.exact.polyhedra.program import Optimum, Program
+from solvers.exact.polyhedra.stages import (
+    LAST_RESORT,
+    PATIENCE,
+    near_one,
+    solve_in_stages,
+    too_wide,
+)
 from solvers.exact.polyhedra.tableau import solve_exactly
 
 # Exact arithmetic is not tried on more sequences than this, of both players together.
@@ -30,17 +36,20 @@ def quasi_perfect(game: jg.Game) -> tuple[tuple[Float[np.ndarray, " _"], ...], i
     spaces = PlanSpace.of(game, 0), PlanSpace.of(game, 1)
     (rows, columns), (payoffs, _), _ = exact_terminals(game, centred=True)
     shape, powers = (spaces[0].size, spaces[1].size), 1 + max(len(own.levels) for own in spaces)
-    floors, optimum = [_floors(space, powers) for space in spaces], None
-    if sum(shape) <= EXACT_SEQUENCES:
-        dense = np.zeros(shape, object)
-        dense[rows, columns] = payoffs
-        with contextlib.suppress(OverBudget):
-            optimum = solve_exactly(_program(dense, spaces, floors), Budget(PATIENCE))
-    if optimum is None:
-        rounded = sparse.csr_array((near_one(payoffs), (rows, columns)), shape=shape)
-        optimum = solve_in_stages(_program(rounded, spaces, floors))
-    if optimum is None:
-        raise jg.GameError("HiGHS found no equilibrium; the payoffs differ too much in size")
+    floors = [_floors(space, powers) for space in spaces]
+
+    def exactly(steps: int) -> Optimum | None:
+        if sum(shape) <= EXACT_SEQUENCES:
+            dense = np.zeros(shape, object)
+            dense[rows, columns] = payoffs
+            with contextlib.suppress(OverBudget):
+                return solve_exactly(_program(dense, spaces, floors), Budget(steps))
+        return None
+
+    rounded = sparse.csr_array((near_one(payoffs), (rows, columns)), shape=shape)
+    optimum = exactly(PATIENCE) or solve_in_stages(_program(rounded, spaces, floors))
+    if (optimum := optimum or exactly(LAST_RESORT)) is None:
+        raise too_wide()
     plans = floors[0] + optimum.primal[: shape[0]], floors[1] + optimum.dual[-shape[1] :]
     return tuple(map(_limit, spaces, plans)), optimum.iterations
 

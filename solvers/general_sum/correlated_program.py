@@ -1,16 +1,23 @@
 """The linear program of a correlated equilibrium, solved on the host by HiGHS."""
 
+import contextlib
+import math
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 import jaxgames as jg
-from jaxgames.extend import PlanSpace
-from solvers.exact.highs import maximize, units
+from jaxgames.extend import PlanSpace, as_fractions, over_one_denominator
+from solvers.exact.highs import centred, maximize, sizes_of, units
+from solvers.exact.polyhedra.arithmetic import Budget, OverBudget
+from solvers.exact.polyhedra.stages import LAST_RESORT
+from solvers.exact.polyhedra.tableau import best_mixture
 
 # The violation, as a share of the payoffs at stake, at which no other attempt is made.
 EXACT = 1e-11
+# If none gets there, a matrix with up to this many entries goes to exact arithmetic.
+MAX_EXACT_ENTRIES = 1_000_000
 
 
 def best_vertex(
@@ -20,14 +27,21 @@ def best_vertex(
     rows, scores = _incentives(table, coarse), (weights - weights.max()).ravel()
     # A distribution over the profiles is the plan of a mediator with one decision.
     mediator = PlanSpace(np.zeros(1, int), np.array([weights.size]))
+    sizes = abs(np.array([centred(own.ravel()) for own in table]))
     bounds, found = np.tile([0, np.inf], (mediator.size, 1)), []
     for (unit, method), (score_unit, _) in zip(units(rows.data), units(scores), strict=True):
         answer = maximize(np.append(0, scores / score_unit), rows / unit, mediator, bounds, method)
         if answer.success:
             plan = mediator.normalize(answer.x)
             found.append(((rows @ plan).max(initial=0), plan[1:]))
-            if found[-1][0] <= EXACT * (abs(rows) @ plan).max(initial=0):
-                break
+            if found[-1][0] <= EXACT * max((sizes @ plan[1:]).max(), sizes_of(sizes.ravel()).min()):
+                return plan[1:].reshape(weights.shape)
+    if math.prod(rows.shape) <= MAX_EXACT_ENTRIES:
+        gains, limits = (over_one_denominator(as_fractions(x))[0] for x in (scores, rows.toarray()))
+        with contextlib.suppress(OverBudget):
+            shares = best_mixture(gains - gains.min() + 1, limits[:, 1:], Budget(LAST_RESORT))
+            if shares.any():
+                return (shares / shares.sum()).astype(float).reshape(weights.shape)
     if not found:
         raise jg.GameError(f"HiGHS found no correlated equilibrium: {answer.message}")
     return min(found, key=lambda pair: pair[0])[1].reshape(weights.shape)

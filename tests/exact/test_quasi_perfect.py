@@ -89,6 +89,15 @@ def test_against_a_player_who_never_bets_a_king_would_still_call():
     assert second["K check"]["bet"] == 1
 
 
+def test_ruinous_rows_change_nothing():
+    rng = np.random.default_rng(0)
+    table, ruin = rng.random((4, 6)), -1e12 * (1 + rng.random((6, 6)))
+    found = solvers.linear_program(jg.zero_sum(np.vstack([table, ruin])), "quasi_perfect")
+    plain = solvers.linear_program(jg.zero_sum(table))
+    np.testing.assert_allclose(found.policy[0][:, :4], plain.policy[0], atol=1e-6)
+    np.testing.assert_allclose(found.policy[1], plain.policy[1], atol=1e-6)
+
+
 def test_bad_input_is_refused():
     with pytest.raises(jg.GameError, match="did you mean 'quasi_perfect'"):
         solvers.linear_program(jg.load("kuhn_poker"), refinement="quasi-perfect")

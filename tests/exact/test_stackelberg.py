@@ -76,3 +76,27 @@ def test_bad_input_is_refused():
         solvers.stackelberg(jg.zero_sum(np.eye(400)))
     with pytest.raises(jg.GameError, match="runs on the host"):
         jax.jit(solvers.stackelberg)(game)
+
+
+@pytest.mark.parametrize("patience", [commitment.PATIENCE, 0], ids=["exact", "HiGHS"])
+def test_ruinous_rows_change_nothing(monkeypatch, patience):
+    monkeypatch.setattr(commitment, "PATIENCE", patience)
+    rng = np.random.default_rng(0)
+    table, ruin = rng.random((2, 40, 60)), 1e12 * rng.uniform(-1, 1, (2, 60, 60))
+    ruin[0] -= 1e13
+    found = solvers.stackelberg(jg.normal_form(np.concatenate([table, ruin], axis=1)))
+    assert found.gap < 1e-6
+    assert found.values[0] == pytest.approx(leaders_value(*table), rel=1e-6)
+
+
+def test_where_highs_fails_the_answer_is_exact_or_refused(monkeypatch):
+    rng = np.random.default_rng(0)
+    table = np.where(rng.random((9, 9)) < 0.3, -1e18, rng.random((9, 9)))
+    game = jg.zero_sum(table)
+    exact = solvers.stackelberg(game)
+    monkeypatch.setattr(commitment, "PATIENCE", 0)
+    monkeypatch.setattr(commitment, "solve_in_stages", lambda program: None)
+    np.testing.assert_allclose(solvers.stackelberg(game).values, exact.values, rtol=1e-6)
+    monkeypatch.setattr(commitment, "LAST_RESORT", 0)
+    with pytest.raises(jg.GameError, match="differ too much in size"):
+        solvers.stackelberg(game)

@@ -5,24 +5,87 @@ solutions that are best for those before. The terms of the solution are found in
 variable has a positive term, its later ones may have any sign.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Shaped
 
 import jaxgames as jg
-from solvers.exact.highs import TOLERANCE, options
-from solvers.exact.polyhedra.program import Optimum, Program
+from solvers.exact.highs import TOLERANCE, options, sizes_of
+from solvers.exact.polyhedra.program import Optimum, Program, leading
 
 # The steps of exact arithmetic, about a second, after which a method turns to HiGHS instead.
 PATIENCE = 5_000_000
-_INFEASIBLE = 2
+# Where HiGHS fails, exact arithmetic gets this many.
+LAST_RESORT = 10 * PATIENCE
 # HiGHS may be off by its tolerance, so only what is clearly more counts as other than zero.
 ZERO = 10 * TOLERANCE
+# An answer may be off by this share of the terms in each of its conditions.
+SHARE = 1e-6
+# How often the rows and the columns are scaled in turn.
+SWEEPS = 8
 
 
 def solve_in_stages(program: Program) -> Optimum | None:
-    """The optimum in floats, or None if there is no solution. Entries should be of size 1."""
+    """The optimum in floats of a program that has one, or None if HiGHS cannot find it.
+
+    HiGHS's tolerances are absolute, and it drops small entries. So its answer counts only if it
+    proves itself, and otherwise the program is tried in other units.
+    """
+    from scipy import sparse
+
+    matrix = sparse.csr_array(program.matrix)
+    for rows, columns, limit, gain in _units(matrix, program):
+        scaled = program._replace(
+            matrix=matrix * rows * columns.T,
+            limits=program.limits * rows / limit,
+            gains=program.gains * columns / gain,
+        )
+        if (found := _stages(scaled)) is not None and _is_optimal(scaled, found):
+            primal, dual = found.primal * columns * limit, found.dual * rows * gain
+            return Optimum(primal, dual, found.iterations)
+    return None
+
+
+def _units(matrix: Any, program: Program) -> Iterator[tuple[Any, ...]]:
+    """Factors for the rows and the columns, and the units of each power's limits and gains.
+
+    First they are 1. Then they bring the geometric mean of each row and column near to 1.
+    """
+    yield *(np.ones((size, 1)) for size in matrix.shape), 1, 1
+    entries = matrix.tocoo()
+    present = entries.data != 0
+    places, logs = [x[present] for x in entries.coords], np.log2(abs(entries.data[present]))
+    shifts = [np.zeros(size) for size in matrix.shape]
+    for own, other in [(1, 0), (0, 1)] * SWEEPS:
+        sums = np.bincount(places[own], logs + shifts[other][places[other]], len(shifts[own]))
+        shifts[own] = -sums / np.maximum(np.bincount(places[own], minlength=len(sums)), 1)
+    rows, columns = (np.exp2(own.round())[:, None] for own in shifts)
+    terms = program.limits * rows, program.gains * columns
+    yield rows, columns, *([np.median(sizes_of(power)) for power in own.T] for own in terms)
+
+
+def _is_optimal(program: Program, found: Optimum) -> bool:
+    """Whether it and its multipliers are feasible and complementary, up to a share of each term."""
+    matrix, limits, gains, equal, free = program
+    sides = (
+        (found.dual, equal, limits - matrix @ found.primal, abs(matrix) @ abs(found.primal)),
+        (found.primal, free, matrix.T @ found.dual - gains, abs(matrix.T) @ abs(found.dual)),
+    )
+    for partner, unsigned, slack, terms in sides:
+        terms = np.maximum.accumulate(terms, axis=1)  # Each power inherits the errors before it.
+        is_tight, is_off = unsigned | partner.any(1), abs(slack) > SHARE * terms
+        # Even a slight term above zero outweighs those after it.
+        is_negative = leading(np.where(is_off | (slack > SHARE**2 * terms), slack, 0)) < 0
+        if np.where(is_tight, is_off.any(1), is_negative).any():
+            return False
+        if (leading(partner)[~unsigned] < 0).any():
+            return False
+    return True
+
+
+def _stages(program: Program) -> Optimum | None:
     from scipy import sparse
 
     rows, size = program.matrix.shape
@@ -36,13 +99,8 @@ def solve_in_stages(program: Program) -> Optimum | None:
         usable = np.arange(len(free))
         for term, objective in enumerate(gains.T):
             found = _maximize(objective[usable], matrix[:, usable], limits, free[usable])
-            if found.status == _INFEASIBLE and power == term == 0:
-                return None
             if not found.success:
-                raise jg.GameError(
-                    "HiGHS failed on this game, which is too large for exact arithmetic; its "
-                    f"payoffs or probabilities may differ too much in size. {found.message}"
-                )
+                return None
             dual[:, term], iterations = -found.eqlin.marginals, iterations + found.nit
             best = found.lower.marginals <= ZERO
             usable, solution = usable[best], found.x[best]
@@ -52,11 +110,18 @@ def solve_in_stages(program: Program) -> Optimum | None:
     return Optimum(primal, dual, iterations)
 
 
+def too_wide() -> jg.GameError:
+    return jg.GameError(
+        "the payoffs or probabilities of this game differ too much in size for float64, and it is "
+        "too large for exact arithmetic; make its largest penalties smaller"
+    )
+
+
 def near_one(integers: Shaped[np.ndarray, " N"]) -> Float[np.ndarray, " N"]:
     """Floats in the same proportion, of a typical size of 1: HiGHS's tolerances are absolute."""
     sizes = np.sort(abs(integers[integers != 0])) if integers.any() else np.ones(1, object)
     # HiGHS refuses entries from 1e15 up.
-    return (integers / max(sizes[(len(sizes) - 1) // 2], sizes[-1] // 10**14)).astype(float)
+    return (integers / max(sizes[(len(sizes) - 1) // 4], sizes[-1] // 10**14)).astype(float)
 
 
 def _maximize(objective: np.ndarray, matrix: Any, limits: np.ndarray, free: np.ndarray) -> Any:

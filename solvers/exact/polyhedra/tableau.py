@@ -5,10 +5,13 @@ from fractions import Fraction
 import numpy as np
 from jaxtyping import Int, Shaped
 
+from jaxgames.extend import over_one_denominator
 from solvers.exact.polyhedra.arithmetic import Budget, combine, cost_per_entry
 from solvers.exact.polyhedra.program import Optimum, Program, leading
 from solvers.exact.polyhedra.rays import extreme_rays
 
+# What a pivot takes for each row, apart from the elimination.
+STEPS_PER_RATIO = 100
 _quotients = np.frompyfunc(Fraction, 2, 1)
 
 
@@ -16,6 +19,38 @@ def solve_exactly(program: Program, budget: Budget) -> Optimum | None:
     """The optimum in fractions, or None if there is no solution."""
     tableau = Tableau(program, budget)
     return tableau.optimum() if tableau.solve() else None
+
+
+def best_mixture(
+    gains: Shaped[np.ndarray, " N"], rows: Shaped[np.ndarray, "R N"], budget: Budget
+) -> Shaped[np.ndarray, " N"]:
+    """Whole weights x with ``rows @ x <= 0`` and the highest mean gain, if that is positive.
+
+    Otherwise they are zero. Few rows and variables matter, so they join a small program only once
+    they refute its answer.
+    """
+    rows, held, used = np.vstack([np.ones_like(gains), rows]), [0], [int(gains.argmax())]
+    while True:
+        limits, masks = (
+            np.eye(len(held), 1, dtype=object),
+            (np.zeros(len(x), bool) for x in (held, used)),
+        )
+        tableau = Tableau(
+            Program(rows[np.ix_(held, used)], limits, gains[used, None], *masks), budget
+        )
+        tableau.solve()
+        budget.spend(tableau.pivots * len(held) * STEPS_PER_RATIO)
+        primal, dual, _ = tableau.optimum()
+        (weights, _), (prices, unit) = map(over_one_denominator, (primal[:, 0], dual[:, 0]))
+        budget.spend((len(rows) * len(used) + len(held) * len(gains)) * cost_per_entry(prices) / 4)
+        excess, profit = rows[:, used] @ weights, gains * unit - prices @ rows[held]
+        excess[0] = 0
+        if excess.max() <= 0 and profit.max() <= 0:
+            mixture = 0 * gains
+            mixture[used] = weights
+            return mixture
+        for members, lead in ((held, excess), (used, profit)):
+            members += [k for k in np.argsort(-lead)[: 1 + len(members) // 2] if lead[k] > 0]
 
 
 class Tableau:
