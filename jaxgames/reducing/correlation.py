@@ -14,7 +14,7 @@ from jaxgames.core.policy_checks import TOLERANCE
 from jaxgames.core.programs import run_compiled
 from jaxgames.errors import GameError
 from jaxgames.reducing.normal_form import reduced_normal_form
-from jaxgames.tracing import is_visible
+from jaxgames.tracing import is_visible, nan_unless
 
 
 def correlated_gap(game: Game, distribution: Any, coarse: bool = False) -> Float[Array, "*batch"]:
@@ -25,7 +25,8 @@ def correlated_gap(game: Game, distribution: Any, coarse: bool = False) -> Float
 
     Args:
         game: One game or a batch. A tree stands for its ``reduced_normal_form``.
-        distribution: ``[a1, ..., an]``, or a batch of them.
+        distribution: ``[a1, ..., an]``, or a batch of them. One that is traced, and is no
+            distribution, gives NaN.
         coarse: Whether a player must decide before hearing the advice, and so can only switch to
             one fixed action. For independent players that gap is NashConv.
     """
@@ -55,7 +56,8 @@ def _gap(
             earned = jnp.matmul(told, taken.T, precision="highest")
             gain = (earned.max(1) - jnp.diag(earned)).sum()
         gains.append(jnp.maximum(gain, 0))
-    return jnp.stack(gains).sum()
+    is_distribution = (joint.min() >= -TOLERANCE) & (abs(joint.sum() - 1) <= TOLERANCE)
+    return nan_unless(is_distribution, jnp.stack(gains).sum())
 
 
 def _checked(distribution: Any, shape: tuple[int, ...]) -> Float[Array, "..."]:

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 import jaxgames as jg
+from jaxgames.extend import nan_unless
 from solvers.general_sum import copies
 from solvers.general_sum.profiles import incentives
 from solvers.general_sum.programs import maximize
@@ -57,6 +58,5 @@ def measured(
         return (game.payoffs * joint).reshape(game.num_players, -1).sum(1)
 
     error = jnp.maximum(gap / range_in_play(game, values), error)
-    return CorrelatedResult(
-        joint, values(game), gap, status_of(error, default_tolerance(game.dtype))
-    )
+    status = status_of(error, default_tolerance(game.dtype))
+    return nan_unless(jnp.isfinite(error), CorrelatedResult(joint, values(game), gap, status))

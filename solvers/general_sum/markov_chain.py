@@ -32,7 +32,7 @@ def stationary(rates: Rates, sharpness: Float[Array, ""]) -> Float[Array, " N"]:
     Plain floats are ten times faster, and solve a chain that differs by what underflows. That is
     harmless if some state is soon reached from everywhere (Cho and Meyer 2000).
     """
-    plain, info = rates.size * jnp.exp(-sharpness * rates.cost), jnp.finfo(sharpness.dtype)
+    plain, info = jnp.exp(rates.log - sharpness * rates.cost), jnp.finfo(sharpness.dtype)
     plain /= jnp.maximum(plain.sum(1).max(), 1)
     # A trickle to the first state, above all that underflows, leaves every state a way out.
     trickle = info.tiny**0.75

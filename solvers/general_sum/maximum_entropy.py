@@ -3,15 +3,20 @@
 Axis letters: N agents, T their opponents: the same agents, or tasks.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 import jaxgames as jg
+from jaxgames.extend import nan_unless
 from solvers.general_sum.programs import Optimum, maximize
-from solvers.general_sum.verdict import default_tolerance, range_in_play, status_of
+from solvers.general_sum.verdict import default_tolerance, range_in_play, rounding_of, status_of
+
+# How far, as a share of the range, a pair of agents' scores may be from the sum of any other pair.
+CONSTANT_SUM = 1e-5
 
 
 class NashAverage(NamedTuple):
@@ -23,7 +28,7 @@ class NashAverage(NamedTuple):
         opponents: The weight of each column: ``policy`` again, or the weights of the tasks.
         gap: The NashConv of the two in the zero-sum game.
         status: ``Status.TARGET_REACHED`` if the gap and the entropy are both right to 1e-6 of
-            their ranges (1e-4 in float32), and otherwise ``Status.TARGET_MISSED``.
+            their ranges (1e-4 if traced in float32), and otherwise ``Status.TARGET_MISSED``.
     """
 
     policy: Float[Array, "*batch N"]
@@ -33,17 +38,33 @@ class NashAverage(NamedTuple):
     status: Int[Array, "*batch"]
 
 
+def cross_table(scores: Float[Array | np.ndarray, "*batch N N"]) -> tuple[Any, Any]:
+    """The scores with a diagonal of zeros filled in, and the pairs whose sum is not the first's."""
+    xp, size, axes = scores.__array_namespace__(), scores.shape[-1], (-2, -1)
+    own, second = np.eye(size, dtype=bool), min(1, size - 1)
+    total = (scores[..., 0, second] + scores[..., second, 0])[..., None, None]
+    scores = xp.where(own & ((scores == 0) | ~own).all(axes, keepdims=True), total / 2, scores)
+    low, high = scores.min(axes, keepdims=True), scores.max(axes, keepdims=True)
+    slack = CONSTANT_SUM * (high - low) + 4 * np.finfo(np.float32).eps * xp.maximum(high, -low)
+    return scores, abs(scores + scores.swapaxes(*axes) - total) > slack
+
+
 def rate(matrix: Float[Array, "N T"], tasks: bool) -> NashAverage:
+    valid = jnp.isfinite(matrix).all()
     if tasks:
         policy, opponents, error = most_even_pair(matrix)
     else:
-        opponents, error = _most_even((matrix - matrix.T) / 2)
+        matrix, off = cross_table(matrix)
+        valid &= ~off.any()
+        is_lead = abs(matrix - matrix.T) > jnp.maximum(rounding_of(matrix), rounding_of(matrix.T))
+        opponents, error = _most_even(jnp.where(is_lead, matrix - matrix.T, 0) / 2)
         policy = opponents
     game, pair = jg.zero_sum(matrix), (policy[None], opponents[None])
-    gap = jg.nash_conv(game, pair)
+    gap = nan_unless(valid, jg.nash_conv(game, pair))
     in_play = range_in_play(game, lambda sized: jg.expected_values(sized, pair))
     status = status_of(jnp.maximum(gap / in_play, error), default_tolerance(game.dtype))
-    return NashAverage(policy, (matrix * opponents).sum(1), opponents, gap, status)
+    ratings = (matrix * opponents).sum(1)
+    return nan_unless(valid, NashAverage(policy, ratings, opponents, gap, status))
 
 
 def most_even_pair(
@@ -51,10 +72,13 @@ def most_even_pair(
 ) -> tuple[Float[Array, " N"], Float[Array, " T"], Float[Array, ""]]:
     """Both players' mixtures, and the error, through Gale, Kuhn and Tucker's symmetric game.
 
-    For a positive matrix of value v, the equilibria of that game are (x, y, v) / (2 + v).
+    For a matrix of value v > 0, the equilibria of that game are (x, y, v) / (2 + v).
     """
-    (n, t), width = matrix.shape, jnp.ptp(matrix)
-    positive = 1 + (matrix - matrix.min()) / jnp.where(width > 0, width, 1)
+    # The value lies between what pure strategies secure, which no avoided outlier moves.
+    (n, t), secured, conceded = matrix.shape, matrix.min(1).max(), matrix.max(0).min()
+    leads = jnp.where(abs(matrix - secured) > rounding_of(matrix), matrix - secured, 0)
+    finest = jnp.where(leads != 0, abs(leads), jnp.inf).min()
+    positive = 1 + leads / jnp.maximum(conceded - secured, finest)
     upper = jnp.zeros((n + t + 1,) * 2, matrix.dtype).at[:n, n:-1].set(positive)
     upper = upper.at[:n, -1].set(-1).at[n:-1, -1].set(1)
     weights, error = _most_even(upper - upper.T)

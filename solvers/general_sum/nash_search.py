@@ -5,40 +5,101 @@ Axis letters: S all players' sequences but the empty ones, in the public order.
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import nash_conv_ceiling, varying
+from jaxgames.extend import PayoffScale, nan_unless, nash_conv_ceiling, varying
 from jaxgames.sweeps import Vectors
 from solvers.general_sum.central_path import follow
 from solvers.general_sum.polytope import Polytope
 from solvers.general_sum.profiles import shortfalls
-from solvers.general_sum.verdict import default_tolerance, range_in_play, status_of
+from solvers.general_sum.verdict import SPREAD, default_tolerance, range_in_play, status_of
 from solvers.result import Result, Status, Trace
 from solvers.scale import payoff_range, payoff_unit
 
 Sequences = Float[Array, " S"]
 
 
+class Attempt(NamedTuple):
+    """A policy, measured in the whole game. ``in_play`` is its ``range_in_play``."""
+
+    policy: jg.Policy
+    values: Float[Array, " P"]
+    gap: Float[Array, ""]
+    in_play: Float[Array, ""]
+    steps: Int[Array, ""]
+
+
 def search(game: jg.Game, target: Float[Array, ""] | None, max_steps: ArrayLike) -> Result:
-    given, target = varying((game, target))
-    # The path runs through the whole table, padding included. ``complete`` takes that away again.
-    game = jg.normal_form(given.payoffs) if given.is_normal_form else given
-    game, scale = sweeps.prepare(game), payoff_range(game)
-    is_default = target is None
+    """An outlier that play avoids leaves the other payoffs no digits, and need only be large.
+
+    So while the answer misses, the payoffs are cut down to the range that it meets.
+    """
+    game, target = varying((game, target))
+
+    def wanted(found: Attempt) -> Float[Array, ""]:
+        return default_tolerance(game.dtype) * found.in_play if target is None else target
+
+    def again(carry: tuple[Attempt, Array, Array]) -> tuple[Attempt, Array, Array]:
+        best, limit, _ = carry
+        found = attempt(limit, max_steps - best.steps)
+        steps, worse = best.steps + found.steps, found.gap / found.in_play > best.gap / best.in_play
+        best = jax.tree.map(functools.partial(jnp.where, worse), best, found)._replace(steps=steps)
+        narrows = found.in_play < jnp.minimum(limit, payoff_range(game)) / 2
+        is_coarse = best.gap > wanted(best) / (SPREAD if target is None else 1)
+        return best, found.in_play, narrows & is_coarse & (steps < max_steps)
+
+    attempt, one = functools.partial(_attempt, game, target), jnp.ones((), game.dtype)
+    policy = tuple(jnp.zeros(legal.shape, game.dtype) for legal in game.legal)
+    unknown = Attempt(policy, jnp.full(len(policy), one), jnp.inf * one, one, jnp.int32(0))
+    first = varying((unknown, jnp.inf * one, jnp.array(True)), game, target)
+    found = lax.while_loop(lambda carry: carry[2], again, first)[0]
+
+    valid = jnp.isfinite(game.payoff_bounds()).all() & (wanted(found) >= 0)
+    policy, values, gap = nan_unless(valid & jnp.isfinite(wanted(found)), found[:3])
+    status = status_of(gap, wanted(found))
+    if target is not None:
+        plain = _without_padding(game)
+        ceiling = nash_conv_ceiling(plain, sweeps.policy_vectors(plain, policy), gap)
+        doubtful = (status == Status.TARGET_REACHED) & (ceiling / 2 > target)
+        status = jnp.where(doubtful, Status.TARGET_UNRESOLVED.value, status)
+    return Result(
+        policy=policy,
+        nash_conv=gap,
+        values=values,
+        iterations=found.steps,
+        state=None,
+        trace=Trace(found.steps[None], gap[None]),
+        status=status,
+        guaranteed=jnp.array(True),
+    )
+
+
+def _attempt(
+    given: jg.Game, target: Float[Array, ""] | None, limit: Float[Array, ""], max_steps: ArrayLike
+) -> Attempt:
+    """Follows the path of the game whose payoffs lie within ``limit`` of their offset."""
+    game = clipped = _without_padding(given)
+    if game.lists_payoffs:
+        rows = game.payoffs.reshape(game.num_players, -1)
+        offset = PayoffScale.of(rows).offset
+        rows = jnp.clip(rows, offset - limit, offset + limit)
+        clipped = sweeps.prepare(game.with_payoffs(rows.reshape(game.payoffs.shape)))
+    scale = payoff_range(clipped)
     target = default_tolerance(game.dtype) * scale if target is None else target
     if game.is_normal_form:
-        losses = shortfalls(game.payoffs)
-        pure, is_pure = _best_pure(game.payoffs, losses)
-        payoffs = functools.partial(_table_payoffs, -losses)
+        pure, is_pure = _best_pure(game.payoffs, shortfalls(game.payoffs))
+        payoffs = functools.partial(_table_payoffs, -shortfalls(clipped.payoffs))
     else:
         pure, is_pure = jnp.ones((), game.dtype), jnp.array(False)
-        payoffs = functools.partial(_swept_payoffs, game)
+        payoffs = functools.partial(_swept_payoffs, clipped)
     logits, steps = follow(payoffs, Polytope.of(game), target / scale, max_steps, ~is_pure)
     logits = jnp.where(is_pure, jnp.log(pure), logits)
 
@@ -53,24 +114,13 @@ def search(game: jg.Game, target: Float[Array, ""] | None, max_steps: ArrayLike)
     is_clean = both[2][0] <= jnp.maximum(both[2][1], jnp.minimum(target, eps**0.75 * scale))
     policy, values, gap = jax.tree.map(lambda x: jnp.where(is_clean, x[0], x[1]), both)
     policy = given.complete(policy)
-    if is_default:
-        in_play = range_in_play(given, lambda sized: jg.expected_values(sized, policy))
-        target = default_tolerance(game.dtype) * in_play
-    status = status_of(gap, target)
-    if not is_default:
-        ceiling = nash_conv_ceiling(game, sweeps.policy_vectors(game, policy), gap)
-        doubtful = (status == Status.TARGET_REACHED) & (ceiling / 2 > target)
-        status = jnp.where(doubtful, Status.TARGET_UNRESOLVED.value, status)
-    return Result(
-        policy=policy,
-        nash_conv=gap,
-        values=values,
-        iterations=steps,
-        state=None,
-        trace=Trace(steps[None], gap[None]),
-        status=status,
-        guaranteed=jnp.array(True),
-    )
+    in_play = range_in_play(given, lambda sized: jg.expected_values(sized, policy))
+    return Attempt(policy, values, gap, in_play, steps)
+
+
+def _without_padding(game: jg.Game) -> jg.Game:
+    """The path runs through the whole table, padding included. ``complete`` takes that away."""
+    return sweeps.prepare(jg.normal_form(game.payoffs) if game.is_normal_form else game)
 
 
 def _best_pure(

@@ -1,19 +1,26 @@
 """Two arithmetics for the positive rates of a Markov chain: plain, and without underflow."""
 
+import functools
+import operator
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-# The cost of a rate of zero. Sums of a few such stay finite.
+# The cost of a rate of zero, and minus its logarithm. Sums of a few such stay finite.
 NEVER = 1e15
 
 
 class Rates(NamedTuple):
-    """The numbers ``size * exp(-sharpness * cost)``, which may be too small for any float."""
+    """The numbers ``exp(log - sharpness * cost)``, which may be too small for any float.
 
-    size: Float[Array, "*shape"]
+    ``doubt`` is how far rounding may have moved the cost.
+    """
+
+    log: Float[Array, "*shape"]
     cost: Float[Array, "*shape"]
+    doubt: Float[Array, "*shape"]
 
 
 class Plain:
@@ -35,37 +42,36 @@ class Plain:
 
 
 class Graded(NamedTuple):
-    """Rates as ``Rates``. Costs only add, so those that are tied stay tied at any sharpness."""
+    """Rates as ``Rates``. Costs that only rounding tells apart stay tied at any sharpness."""
 
     sharpness: Float[Array, ""]
 
     def times(self, a: Rates, b: Rates) -> Rates:
-        return Rates(a.size * b.size, a.cost + b.cost)
+        return Rates(a.log + b.log, a.cost + b.cost, jnp.maximum(a.doubt, b.doubt))
 
     def over(self, a: Rates, b: Rates) -> Rates:
-        return Rates(a.size / b.size, a.cost - b.cost)
+        return Rates(a.log - b.log, a.cost - b.cost, jnp.maximum(a.doubt, b.doubt))
 
     def plus(self, a: Rates, b: Rates) -> Rates:
-        fade, cheaper = jnp.exp(-self.sharpness * abs(a.cost - b.cost)), a.cost <= b.cost
-        size = jnp.where(cheaper, a.size + fade * b.size, fade * a.size + b.size)
-        return Rates(size, jnp.where(cheaper, a.cost, b.cost))
+        cheaper = jax.tree.map(functools.partial(jnp.where, a.cost <= b.cost), a, b)
+        return cheaper._replace(log=jnp.logaddexp(self._log(a, cheaper), self._log(b, cheaper)))
 
     def total(self, rates: Rates) -> Rates:
-        return Rates(self._against_cheapest(rates).sum(), rates.cost.min())
+        cheapest = jax.tree.map(operator.itemgetter(rates.cost.argmin()), rates)
+        return cheapest._replace(log=jax.nn.logsumexp(self._log(rates, cheapest)))
 
     def ones(self, like: Rates) -> Rates:
-        return Rates(jnp.ones_like(like.size), jnp.zeros_like(like.cost))
+        return jax.tree.map(jnp.zeros_like, like)
 
-    def only(self, rates: Rates, mask: Any) -> Rates:
-        """Zero outside the mask. A size that nears the end of the floats moves into the cost."""
-        limit, kept = jnp.finfo(rates.size.dtype).max ** 0.25, mask & (rates.size > 0)
-        extreme = (rates.size > limit) | (rates.size < 1 / limit)
-        cost = rates.cost - jnp.where(extreme, jnp.log(rates.size), 0) / self.sharpness
-        size = jnp.where(extreme, 1, rates.size)
-        return Rates(jnp.where(kept, size, 0), jnp.where(kept, cost, NEVER))
+    @staticmethod
+    def only(rates: Rates, mask: Any) -> Rates:
+        return Rates(*map(functools.partial(jnp.where, mask), rates, (-NEVER, NEVER, 0)))
 
     def shares(self, rates: Rates) -> Array:
-        return Plain().shares(self._against_cheapest(rates))
+        return jax.nn.softmax(self._log(rates, self.total(rates)))
 
-    def _against_cheapest(self, rates: Rates) -> Array:
-        return rates.size * jnp.exp(self.sharpness * (rates.cost.min() - rates.cost))
+    def _log(self, rates: Rates, cheaper: Rates) -> Array:
+        """The ``log`` that the rates would have at the other's cost."""
+        excess = rates.cost - cheaper.cost
+        is_tied = excess <= jnp.maximum(rates.doubt, cheaper.doubt)
+        return rates.log - self.sharpness * jnp.where(is_tied, 0, excess)

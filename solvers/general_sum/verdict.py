@@ -19,6 +19,11 @@ def default_tolerance(dtype: DTypeLike) -> float:
     return 1e-6 if jnp.finfo(dtype).bits == 64 else 1e-4
 
 
+def rounding_of(payoffs: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """What rounding may add to a short sum in which a payoff takes part. Whole ones are exact."""
+    return jnp.where(payoffs % 1 == 0, 0, abs(payoffs) * jnp.finfo(payoffs.dtype).eps ** 0.85)
+
+
 def range_in_play(
     game: jg.Game, values: Callable[[jg.Game], Float[Array, " P"]]
 ) -> Float[Array, ""]:

@@ -171,3 +171,13 @@ def test_the_greatest_entropy_needs_no_cpu_backend(monkeypatch):
     monkeypatch.setattr(jax, "local_devices", only_the_default)
     found = solvers.correlated_equilibrium(jg.zero_sum(np.eye(2)), objective="entropy")
     np.testing.assert_allclose(found.distribution, 0.25, atol=1e-6)
+
+
+def test_what_is_refused_gives_nan_when_traced():
+    game, joints = jg.zero_sum(np.eye(2)), np.array([[1, 1], [0, 0], [3, -1], [2, 2]]) / 4
+    gaps = jax.jit(jg.correlated_gap)(game, joints[:, None].repeat(2, 1))
+    np.testing.assert_array_equal(gaps, [0, np.nan, np.nan, np.nan])
+    solve = jax.jit(lambda weights: solvers.correlated_equilibrium(game, objective=weights))
+    found = solve(np.array([[0, np.inf], [0, 0]]))
+    assert found.status == Status.DIVERGED
+    assert np.isnan(found.distribution).all()

@@ -61,12 +61,17 @@ def test_a_search_that_is_cut_short_says_so():
     np.testing.assert_array_equal(result.status, expected)
 
 
-def test_shapleys_game_under_jit_and_vmap():
+def test_shapleys_game_under_jit_and_vmap_where_bad_numbers_give_nan():
     game = jg.load("shapley")
-    solve = jax.vmap(lambda table: solvers.nash_equilibrium(game.with_payoffs(table), target=1e-9))
-    result = jax.jit(solve)(np.stack([game.payoffs, 3 * game.payoffs + 1]))
-    assert np.all(result.status == Status.TARGET_REACHED)
-    np.testing.assert_allclose(result.policy, 1 / 3, atol=1e-9)
+    solve = jax.vmap(
+        lambda x, target: solvers.nash_equilibrium(game.with_payoffs(x), target=target)
+    )
+    infinite = np.where(game.payoffs > 0, np.inf, game.payoffs)
+    tables = np.stack([game.payoffs, 3 * game.payoffs + 1, infinite, game.payoffs, game.payoffs])
+    result = jax.jit(solve)(tables, np.array([1e-9, 1e-9, 1e-9, -1, np.inf]))
+    assert result.status.tolist() == [Status.TARGET_REACHED] * 2 + [Status.DIVERGED] * 3
+    np.testing.assert_allclose(result[:2].policy, 1 / 3, atol=1e-9)
+    assert np.isnan(result[2:].policy).all()
 
 
 def test_three_player_kuhn_poker_against_openspiel():

@@ -3,6 +3,7 @@
 import itertools
 from decimal import Decimal, localcontext
 
+import jax
 import numpy as np
 import pytest
 
@@ -85,6 +86,25 @@ def test_agents_against_tasks():
     np.testing.assert_allclose(found.ratings, [2 / 3, 2 / 3, 0], atol=1e-7)
 
 
+def test_win_rates_may_have_zeros_on_the_diagonal():
+    rates = np.array([[0, 0.7, 0.2], [0.3, 0, 0.6], [0.8, 0.4, 0]])
+    found = solvers.nash_averaging(np.stack([rates, rates + np.eye(3) / 2]))
+    assert np.all(found.status == Status.TARGET_REACHED)
+    np.testing.assert_allclose(found.policy, [[1 / 6, 1 / 2, 1 / 3]] * 2, atol=1e-8)
+    np.testing.assert_allclose(found.ratings, 0.5, atol=1e-8)
+
+
+def test_what_is_refused_gives_nan_when_traced():
+    found = jax.jit(solvers.nash_averaging)(np.stack([CYCLE, CYCLE + np.eye(3, k=2)]))
+    assert found.status.tolist() == [Status.TARGET_REACHED, Status.DIVERGED]
+    assert np.isnan(found.policy).tolist() == [[False] * 3, [True] * 3]
+
+    tables = np.stack([CYCLE] * 4 + [np.where(CYCLE > 0, np.inf, CYCLE)])
+    settings = np.array([[1, -1, np.nan, 1, 1], [9, 9, 9, 1, 9]])
+    shares = jax.jit(solvers.alpha_rank)(tables, *settings)
+    assert np.isnan(shares).tolist() == [[False] * 3] + [[True] * 3] * 4
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -93,7 +113,9 @@ def test_agents_against_tasks():
         (lambda: solvers.alpha_rank(CYCLE, 1, population=1), "at least 2"),
         (lambda: solvers.alpha_rank(CYCLE[:2], 1), "square matrix"),
         (lambda: solvers.alpha_rank(jg.zero_sum(np.eye(65)), 1), "at most 4,096 profiles"),
-        (lambda: solvers.nash_averaging(abs(CYCLE)), "agents 0 and 1 .* sum to 2"),
+        (lambda: solvers.nash_averaging(CYCLE + np.eye(3, k=2)), "agents 0 and 2 .* sum to 1"),
+        (lambda: solvers.nash_averaging([[3, 0], [5, 1]]), "agents 0 and 0 .* sum to 6"),
+        (lambda: solvers.alpha_rank([CYCLE, CYCLE.T], 100), r"normal_form\(tables\) .* np.stack"),
         (lambda: solvers.nash_averaging([[0, np.inf], [0, 0]]), r"the entry \(0, 1\) is inf"),
     ],
 )

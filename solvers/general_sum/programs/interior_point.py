@@ -58,6 +58,8 @@ def improve(program: Program, known: Optimum) -> Optimum:
 
     def unfinished(progress: Progress) -> Bool[Array, ""]:
         improving = (progress.steps < progress.best_step + PATIENCE) | (progress.best.error > 1e-3)
+        # An early iterate can be good by luck, as when outliers make most entries look like zero.
+        improving |= dot(*progress.iterate[:2]) > eps**0.75
         return (progress.best.error > eps**0.75) & improving & (progress.steps < MAX_STEPS)
 
     x, zero = jnp.full(n, 1 / n, rows.dtype), jnp.int32(0)
