@@ -98,8 +98,7 @@ def _checked_stack(game: Game, player: int, given: Any) -> Float[Array, "N I A"]
         name = game.infosets(player)[index[1]]
         return f"the probabilities of policy {index[0]} of player {player} at {name!r}"
 
-    check_distributions(stack, legal, place, TOLERANCE)
-    return stack
+    return check_distributions(stack, legal, place, TOLERANCE)
 
 
 def _checked_weights(player: int, given: Any, count: int) -> Float[Array, "*batch 1 N"]:
@@ -110,5 +109,4 @@ def _checked_weights(player: int, given: Any, count: int) -> Float[Array, "*batc
             f"{what} must have the shape [{count}] or [..., 1, {count}], "
             f"not {list(np.shape(given))}"
         )
-    check_distributions(weights, np.ones((1, count), bool), lambda _: what, TOLERANCE)
-    return weights
+    return check_distributions(weights, np.ones((1, count), bool), lambda _: what, TOLERANCE)

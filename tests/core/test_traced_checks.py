@@ -79,6 +79,7 @@ CHECKS = {
     "infoset_losses": of_policy(lambda *own: infoset_losses(*own)[0].loss),
     "best_response": of_policy(lambda *own: jg.best_response(*own, 0).policy),
     "mixture_from_policy": of_policy(jg.mixture_from_policy),
+    "a mixture": (lambda row: jg.policy_from_mixture(UNEVEN, [row, np.ones(3) / 3]), ROWS),
     "a solver's vectors": of_policy(jg.sweeps.policy_vectors),
     "an environment's table": (lambda row: checked_table(PLAYED, policy(row)), ROWS),
     "an illegal action": (lambda x: jg.nash_conv(DICE, with_column(x)), [0, 0.5]),

@@ -1,5 +1,6 @@
 """Normal-form games of different shapes, padded into one batch."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -10,6 +11,7 @@ from jaxtyping import Array, Int
 
 from jaxgames.core.batching import stack_given
 from jaxgames.core.game import Game
+from jaxgames.core.numbers import check_batch_fits
 from jaxgames.core.registry import register_form
 from jaxgames.errors import GameError
 from jaxgames.forms.matrix.game import NormalFormGame, normal_form, zero_sum
@@ -109,6 +111,8 @@ def stack_padded(games: Iterable[Game]) -> PaddedGame:
                 f"game {index} has {game.num_players} players, and game 0 {games[0].num_players}"
             )
     counts = np.array([game.payoffs.shape[1:] for game in games])
+    cells = counts.shape[1] * math.prod(counts.max(0).tolist())
+    check_batch_fits((len(games),), cells * games[0].dtype.itemsize, on_host=True)
     xp: Any = np if is_visible(games) else jnp
     tables = xp.stack([xp.asarray(game.payoffs)[_cells(game, counts.max(0))] for game in games])
     batch = _padded(normal_form(tables[0]).with_payoffs(tables), counts)

@@ -19,6 +19,7 @@ from jaxgames.core.policies import Policy
 from jaxgames.describing.tree import TERMINAL
 from jaxgames.errors import GameError
 from jaxgames.forms.matrix.environment import NormalFormEnvironment, NormalFormState
+from jaxgames.simulating.checks import checked_table
 from jaxgames.simulating.dispatch import environment
 
 # Sampled play needs a last round. This share of the episodes would have gone on beyond it.
@@ -67,7 +68,7 @@ class IteratedGame(TabularEnvironment):
         def joint(cells: Array, own: Array) -> Array:
             return (cells[:, :, None] * own[:, None, :]).reshape(self._rows, -1)
 
-        cells = functools.reduce(joint, map(jnp.asarray, policy))
+        cells = functools.reduce(joint, checked_table(self, policy))
         first, onward = cells[0], cells[1:]
         visits = jnp.linalg.solve(jnp.eye(len(first)) - self.discount * onward.T, first)
         # A large common part of the payoffs would drown the gradient in its rounding.
