@@ -62,7 +62,7 @@ def rescaled_values(
 
 
 def _parents(own: Treeplex) -> Int[np.ndarray, " sequences"]:
-    return np.append(0, np.repeat(own.parent, own.num_actions))
+    return np.hstack([0, np.repeat(own.parent, own.num_actions)])
 
 
 def _levels(
@@ -70,8 +70,8 @@ def _levels(
 ) -> Int[Array, " sequences"]:
     """Per sequence, the greatest power of any terminal after its infoset."""
     # The empty sequence has infoset 0 to itself.
-    owner = np.repeat(np.arange(1 + len(own.parent)), np.append(1, own.num_actions))
-    above = np.append(0, owner[own.parent])
+    owner = np.repeat(np.arange(1 + len(own.parent)), np.hstack([1, own.num_actions]))
+    above = np.hstack([0, owner[own.parent]])
     level = jnp.full(len(above), _NEVER, powers.dtype).at[owner[ends]].max(powers)
     while above.any():
         level, above = level.at[above].max(level), above[above]

@@ -46,7 +46,7 @@ class Recorder:
         constants = [key for key in self._slots if isinstance(key, float)]
         steps = [key for key in self._slots if isinstance(key, tuple)]
         order = [self._slots[key] for key in (*names, *constants, *steps)]
-        renumbered = np.append(np.argsort(order), FIXED).astype(np.int32)
+        renumbered = np.hstack([np.argsort(order), FIXED]).astype(np.int32)
         program = np.array(steps, np.int32).reshape(-1, 3)
         program[:, 1:] = renumbered[program[:, 1:]]
         tables = {name: renumbered[own] for name, own in cells.items() if (own != FIXED).any()}

@@ -51,12 +51,12 @@ class PlanSpace:
     @functools.cached_property
     def owner(self) -> Int[np.ndarray, " S"]:
         """The infoset of each sequence, and -1 for the empty one."""
-        return np.append(-1, np.repeat(np.arange(len(self.parent)), self.num_actions))
+        return np.hstack([-1, np.repeat(np.arange(len(self.parent)), self.num_actions)])
 
     @functools.cached_property
     def previous(self) -> Int[np.ndarray, " S"]:
         """The sequence before each one. That of the empty sequence is itself."""
-        return np.append(0, np.repeat(self.parent, self.num_actions))
+        return np.hstack([0, np.repeat(self.parent, self.num_actions)])
 
     @property
     def size(self) -> int:
@@ -85,7 +85,7 @@ class PlanSpace:
 
     def normalize(self, weights: Columns) -> Columns:
         """The policy in proportion to the positive weights, and uniform where there are none."""
-        positive, starts = np.maximum(weights, 0), np.append(0, self.first)
+        positive, starts = np.maximum(weights, 0), np.hstack([0, self.first])
         positive += np.add.reduceat(positive, starts)[1 + self.owner] == 0
         return positive / np.add.reduceat(positive, starts)[1 + self.owner]
 
@@ -159,7 +159,7 @@ class PlanSpace:
             reached = np.flatnonzero(rank[parent] >= 0)
             digit = rank[parent, reached] // left[parent] % ends[-1]
             action = np.searchsorted(ends, digit, side="right")
-            rank[first + action, reached] = digit - np.append(0, ends)[action]
+            rank[first + action, reached] = digit - np.hstack([0, ends])[action]
         return rank >= 0
 
     @functools.cached_property

@@ -67,7 +67,7 @@ def dominating_policy(
     profile: list[Any] = [legal / legal.sum(1, keepdims=True) for legal in game.legal]
     profile[player] = policy
     rows = np.asarray(checked_policy(game, profile, batched=False)[player], float)
-    plan = space.down(space.normalize(np.append(1, rows[game.legal[player]])))
+    plan = space.down(space.normalize(np.hstack([1, rows[game.legal[player]]])))
     contest = remainder.policy_contest(player, plan)
     found = find_dominator(contest, f"this policy of player {player}", weak=weak)
     if found is None:

@@ -85,7 +85,7 @@ def _program(A: Any, spaces: tuple[PlanSpace, PlanSpace], floors: list[np.ndarra
 
 def _limit(space: PlanSpace, plan: Shaped[np.ndarray, "S D"]) -> Float[np.ndarray, " S"]:
     """The policy of a plan as ε vanishes. At each infoset only the lowest power counts."""
-    starts = np.append(0, space.first)
+    starts = np.hstack([0, space.first])
     lowest = np.minimum.reduceat((plan > 0).argmax(1), starts)[1 + space.owner]
     terms = np.maximum(plan[np.arange(space.size), lowest], 0)
     return (terms / np.add.reduceat(terms, starts)[1 + space.owner]).astype(float)

@@ -60,7 +60,7 @@ class Remainder:
             return np.flatnonzero(suspect)
         sides = [self._side(p, own, self.ends[p])[0] for p, own in enumerate(self.kept)]
         own, number = self._side(player, self.kept[player], self.ends[player])
-        given, starts = self.payoffs[player], np.append(0, own.space.first)
+        given, starts = self.payoffs[player], np.hstack([0, own.space.first])
         others = [side for other, side in enumerate(sides) if other != player]
         for _ in range(_SAMPLES // _SAMPLES_AT_ONCE):
             reaches = (random_plans(s.space, random, _SAMPLES_AT_ONCE)[s.ends] for s in others)
@@ -95,7 +95,7 @@ class Remainder:
         continuation = self._side(player, kept, np.where(incumbent, ends, 0))[0]
         shares = np.where(incumbent, -1.0, 1.0)
         contest = self._contest(player, challenger, continuation, terminals, shares)
-        return contest, np.append(0, np.flatnonzero(number))
+        return contest, np.hstack([0, np.flatnonzero(number)])
 
     def policy_contest(self, player: int, plan: Float[np.ndarray, " S"]) -> Contest:
         """A plan against all others."""

@@ -30,7 +30,9 @@ def best_vertex(
     sizes = abs(np.array([centred(own.ravel()) for own in table]))
     bounds, found = np.tile([0, np.inf], (mediator.size, 1)), []
     for (unit, method), (score_unit, _) in zip(units(rows.data), units(scores), strict=True):
-        answer = maximize(np.append(0, scores / score_unit), rows / unit, mediator, bounds, method)
+        answer = maximize(
+            np.hstack([0, scores / score_unit]), rows / unit, mediator, bounds, method
+        )
         if answer.success:
             plan = mediator.normalize(answer.x)
             found.append(((rows @ plan).max(initial=0), plan[1:]))

@@ -44,7 +44,7 @@ class Polytope(NamedTuple):
 
 def _of_player(space: PlanSpace, random: np.random.Generator) -> Polytope:
     flows = space.constraints().toarray()[1:, 1:]
-    spread = np.append(FIRST_SPREAD, np.full(RESTARTS - 1, LATER_SPREAD))
+    spread = np.hstack([FIRST_SPREAD, np.full(RESTARTS - 1, LATER_SPREAD)])
     logits = spread * random.standard_normal((space.size, RESTARTS))
     plans = space.down(space.normalize(np.exp(logits)))[1:].T
     # An infoset's multiplier is the most decisions that a pure plan makes from there on. It thus

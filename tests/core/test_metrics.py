@@ -103,7 +103,7 @@ def test_the_sequence_form_gives_the_same_values(x64):
     game = jg.random_tree(1, 2, 7, max_actions=4)
     policy, form = random_policy(game, 3), jg.sequence_form(game)
     plans = jg.realization_plan(game, policy)
-    x, y = (np.append(1, np.asarray(own)[on]) for own, on in zip(plans, game.legal, strict=True))
+    x, y = (np.hstack([1, np.asarray(own)[on]]) for own, on in zip(plans, game.legal, strict=True))
     assert_close([form.E @ x, form.F @ y], [form.e, form.f])
     assert_close([x @ form.A @ y, x @ form.B @ y], by_histories(game, policy)[0])
     assert_close(jg.sequence_form(game, dense=True).A, form.A.toarray())

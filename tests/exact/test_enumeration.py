@@ -31,7 +31,7 @@ def by_brute_force(A, B):
         size, found = len(theirs), set()
         facets = np.vstack([np.eye(size, size + 1), np.c_[-theirs.T, np.ones(theirs.shape[1])]])
         for chosen in itertools.combinations(facets, size):
-            system = np.vstack([*chosen, np.append(np.ones(size), 0)])
+            system = np.vstack([*chosen, np.hstack([np.ones(size), 0])])
             if abs(np.linalg.det(system)) > 0.5:
                 point = np.linalg.inv(system)[:, -1]
                 if (facets @ point > -1e-9).all():

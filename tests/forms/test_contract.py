@@ -63,7 +63,7 @@ def test_the_sweeps_agree_with_the_public_order(form):
     for own, rows, values, found in zip(
         game.treeplexes, policy, payoffs, swept(game, policy), strict=True
     ):
-        shares = np.append(1, np.asarray(rows)[own.legal])
+        shares = np.hstack([1, np.asarray(rows)[own.legal]])
         plan, expected, soft = shares.copy(), values.copy(), values.copy()
         infosets = [
             (p, slice(f, f + n))
@@ -90,7 +90,7 @@ def test_the_sequence_form_gives_the_values(form):
     if tables := if_offered(game, lambda: jg.sequence_form(game)):
         policy = random_policy(game)
         plans = zip(jg.realization_plan(game, policy), game.legal, strict=True)
-        x, y = (np.append(1, np.asarray(plan)[legal]) for plan, legal in plans)
+        x, y = (np.hstack([1, np.asarray(plan)[legal]]) for plan, legal in plans)
         expected = [x @ tables.A @ y, x @ tables.B @ y]
         np.testing.assert_allclose(jg.expected_values(game, policy), expected, atol=1e-6)
 

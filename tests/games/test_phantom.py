@@ -43,7 +43,7 @@ def test_a_small_board_has_the_payoff_matrix_of_its_tree(shape, abrupt, x64):
         assert sorted(own.names) == sorted(plain.names)
         rows = np.array([plain.row_of[name] for name in own.names], int)
         assert own.labels == tuple(plain.labels[row] for row in rows)
-        places.append(np.append(0, (plain.first[rows, None] + range(own.shape[1]))[own.legal]))
+        places.append(np.hstack([0, (plain.first[rows, None] + range(own.shape[1]))[own.legal]]))
         np.testing.assert_array_equal(places[player][own.parent], plain.parent[rows])
     # Payoffs that tell the three outcomes apart, and vectors that need not be plans.
     payoffs = source.normal(size=(2, 3))

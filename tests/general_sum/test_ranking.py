@@ -36,7 +36,7 @@ def with_many_digits(table, alpha, population=10):
             row = system[k] / system[k, k]
             system -= np.outer(system[:, k], row)
             system[k] = row
-        mass = np.append(-system[:-1, -1], 1)
+        mass = np.hstack([-system[:-1, -1], 1])
         return (mass / mass.sum()).astype(float).reshape(SHAPE)
 
 

@@ -55,7 +55,7 @@ def maximin_value(game):
     """The sequence-form linear program: max q[0] where F'q <= A'x, E x = e and x >= 0."""
 
     def constraints(own):
-        owners = np.append(0, 1 + np.repeat(np.arange(len(own.parent)), own.num_actions))
+        owners = np.hstack([0, 1 + np.repeat(np.arange(len(own.parent)), own.num_actions)])
         rows = np.append(owners, 1 + np.arange(len(own.parent)))
         signs = np.repeat([1, -1], [len(owners), len(own.parent)])
         return sparse.coo_array((signs, (rows, np.append(np.arange(len(owners)), own.parent))))

@@ -63,7 +63,7 @@ def test_the_minimaxent_fixed_point_is_a_logit_response_to_regularized_values(x6
         name, sign = state.information_state_string(), 1 - 2 * state.current_player()
         pi = policy.policy_for_key(name)
         q = np.array([value(state.child(a), reach * pi[a]) for a in (0, 1)])
-        sums[name] = sums.get(name, 0) + reach * np.append(sign * q, 1)
+        sums[name] = sums.get(name, 0) + reach * np.hstack([sign * q, 1])
         return pi @ (q - sign * alpha * np.log(2 * pi))
 
     value(spiel.new_initial_state(), 1.0)

@@ -76,7 +76,7 @@ def join_games(games: Sequence[Game]) -> Forest:
 def _joined_treeplex(members: Sequence[Treeplex], first: Int[np.ndarray, " n"]) -> Treeplex:
     names = tuple(f"{k}:{name}" for k, one in enumerate(members) for name in ("", *one.names))
     labels = tuple(row for one in members for row in (("",), *one.labels))
-    parents = [np.append(0, first[k] + one.parent) for k, one in enumerate(members)]
+    parents = [np.hstack([0, first[k] + one.parent]) for k, one in enumerate(members)]
     return Treeplex.listed(names, labels, np.concatenate(parents, dtype=np.int32))
 
 

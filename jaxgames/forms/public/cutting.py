@@ -48,7 +48,7 @@ class Site(NamedTuple):
         """The public tree from here on."""
         tree, node = self.structure.betting, self.node
         end = node + 1 + int(np.append(tree.parent[node + 1 :] < node, True).argmax())
-        parent = np.append(-1, tree.parent[node + 1 : end] - node).astype(np.int32)
+        parent = np.hstack([-1, tree.parent[node + 1 : end] - node]).astype(np.int32)
         return BettingTree(parent, tree.player[node:end], ("", *tree.labels[node + 1 : end]))
 
     def rooted(self, part: Part) -> Part:

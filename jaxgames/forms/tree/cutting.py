@@ -36,10 +36,12 @@ def cut_tree(game: Any, player: int, infoset: Any, sizes: Mapping[str, Any]) -> 
         )
     part, terminals, draws = _renumbered(
         tree,
-        parent=np.append(-1, np.where(is_root, 0, 1 + np.searchsorted(nodes, tree.parent[nodes]))),
-        action=np.append(0, np.where(is_root, is_root.cumsum() - 1, tree.action[nodes])),
-        player=np.append(CHANCE, tree.player[nodes]),
-        row=np.append(len(tree.outcomes), tree.row[nodes]),
+        parent=np.hstack(
+            [-1, np.where(is_root, 0, 1 + np.searchsorted(nodes, tree.parent[nodes]))]
+        ),
+        action=np.hstack([0, np.where(is_root, is_root.cumsum() - 1, tree.action[nodes])]),
+        player=np.hstack([CHANCE, tree.player[nodes]]),
+        row=np.hstack([len(tree.outcomes), tree.row[nodes]]),
         outcomes=(*tree.outcomes, tuple(map(tree.path, roots))),
     )
     paths = path_product(np.maximum(tree.parent, 0), _cells(game))
@@ -71,7 +73,7 @@ def _cells(game: Any) -> Int[np.ndarray, " N"]:
     counts, widths = np.array([game.chance.shape[-2:], *(own.shape for own in game.treeplexes)]).T
     starts = 1 + np.cumsum(counts * widths) - counts * widths
     table, row = tree.player[tree.parent[1:]] - CHANCE, tree.row[tree.parent[1:]]
-    return np.append(0, starts[table] + row * widths[table] + tree.action[1:])
+    return np.hstack([0, starts[table] + row * widths[table] + tree.action[1:]])
 
 
 def _gadget(whole: Tree, roots: Nodes, part: TreeStructure, opponent: int) -> Gadget:
@@ -89,7 +91,7 @@ def _gadget(whole: Tree, roots: Nodes, part: TreeStructure, opponent: int) -> Ga
         both = np.stack(np.broadcast_arrays(at_choices, at_terminals, tops)[:2], axis=1)
         return np.insert(own, tops.repeat(2), both.ravel())
 
-    parent = inserted(np.append(-1, moved[tree.parent[1:]]), 0, choices)
+    parent = inserted(np.hstack([-1, moved[tree.parent[1:]]]), 0, choices)
     action = inserted(tree.action, tree.action[tops], 0)
     parent[choices + 2], action[choices + 2] = choices, 1
     # No name of the subgame is as long as this, so none of the new ones clashes.

@@ -28,7 +28,7 @@ def pruned(
         order = np.argsort(visit)
         origins[who], row[mover == who] = old[order], np.argsort(order)[new]
     smaller = Tree(
-        parent=np.append(-1, np.searchsorted(nodes, tree.parent[nodes[1:]])).astype(np.int32),
+        parent=np.hstack([-1, np.searchsorted(nodes, tree.parent[nodes[1:]])]).astype(np.int32),
         action=action[nodes],
         player=mover,
         row=row,

@@ -62,7 +62,7 @@ class TreeStructure(SparseStructure):
         sequence = _last_sequences(tree, CHANCE, first_sequences(widths))
         parent = np.repeat(sequence[tree.player == CHANCE], widths)
         cell = 1 + np.flatnonzero(np.arange(widths.max(initial=1)) < widths[:, None])
-        return path_product(np.append(0, parent), np.append(0, cell)), sequence[tree.terminals]
+        return path_product(np.hstack([0, parent]), np.hstack([0, cell])), sequence[tree.terminals]
 
 
 def tree_structure(tree: Tree) -> TreeStructure:

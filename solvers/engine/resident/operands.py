@@ -89,7 +89,9 @@ def _grouped(sources: Int[np.ndarray, " n"]) -> Sources:
     changes = (sources[1:] != sources[:-1]).nonzero()[0]
     if not len(changes):
         return {int(sources[0]): slice(None)}
-    return {own: sources == own for own in dict.fromkeys(sources[np.append(changes, -1)].tolist())}
+    return {
+        own: sources == own for own in dict.fromkeys(sources[np.hstack([changes, -1])].tolist())
+    }
 
 
 def cell_bytes(row: Row) -> int:

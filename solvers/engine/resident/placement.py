@@ -149,7 +149,7 @@ def _tasks(graph: Graph, live: Live) -> _Tasks:
         np.bincount(task[owners], weights, len(earliest)).astype(float)
         for owners, weights in ((takers, None), (fetchers, None), (fetchers, np.sqrt(fetched)))
     )
-    of_node = np.append(task, -1).astype(np.int32)[label]
+    of_node = np.hstack([task, -1]).astype(np.int32)[label]
     return _Tasks(of_node, np.concatenate(origin)[earliest], *totals)
 
 
