@@ -38,7 +38,9 @@ def nan_unless(valid: Any, tree: Any) -> Any:
         if not jnp.issubdtype(dtype := jnp.result_type(leaf), jnp.floating):
             return leaf
         factor = jnp.where(valid, 1, jnp.nan).astype(dtype)
-        return leaf * jnp.expand_dims(factor, range(factor.ndim, jnp.ndim(leaf)))
+        factor = jnp.expand_dims(factor, range(factor.ndim, jnp.ndim(leaf)))
+        # XLA turns a product with a converted boolean into a selection, which keeps its zeros.
+        return leaf * factor - (1 - factor)
 
     return jax.tree.map(mark, tree)
 

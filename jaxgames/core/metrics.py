@@ -62,7 +62,7 @@ def best_response(
     """
     policy = checked_policy(game, policy)
     game.treeplex(player)
-    if np.ndim(temperature):
+    if temperature is not None and np.ndim(temperature):
         raise GameError("the temperature must be one number; for several use jax.vmap")
     if temperature is not None and is_visible(temperature):
         if not float(temperature) >= 0:  # type: ignore[arg-type]

@@ -5,7 +5,7 @@ Axis letters: T steps, B episodes, P players, A actions.
 
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -118,7 +118,7 @@ def _is_sound(
     allowed = jnp.take_along_axis(legal, action[..., None], -1, fill_value=False)[..., 0]
     shares = jnp.where(probabilities < -TOLERANCE, np.nan, probabilities)
     is_short = shares.shape[-1] <= MAX_UNROLLED
-    total = sum(jnp.unstack(shares, axis=-1)) if is_short else shares.sum(-1)
+    total: Any = sum(jnp.unstack(shares, axis=-1)) if is_short else shares.sum(-1)
     return allowed & (abs(total - 1) <= TOLERANCE)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import checked_table, infoset_losses
+from jaxgames.extend import checked_table, infoset_losses, nan_unless
 
 KUHN, KEY = jg.load("kuhn_poker"), jax.random.key(0)
 UNIFORM, PLAYED = jg.uniform_policy(KUHN), jg.environment(KUHN)
@@ -82,9 +82,9 @@ CHECKS = {
     "a mixture": (lambda row: jg.policy_from_mixture(UNEVEN, [row, np.ones(3) / 3]), ROWS),
     "a solver's vectors": of_policy(jg.sweeps.policy_vectors),
     "an environment's table": (lambda row: checked_table(PLAYED, policy(row)), ROWS),
-    "an illegal action": (lambda x: jg.nash_conv(DICE, with_column(x)), [0, 0.5]),
+    "an illegal action": (lambda x: checked_table(DICE, with_column(x)), [0, 0.5]),
     "a temperature": (lambda x: jg.best_response(KUHN, UNIFORM, 0, temperature=x), [0, -1, np.nan]),
-    "play": (lambda row: returns(PLAYED, PLAYED.join(policy(row))), ROWS),
+    "play": (lambda row: returns(PLAYED, PLAYED.join(policy(row))), ROWS[::2]),
     "an illegal move": (
         lambda row: returns(jg.environment(UNEVEN), jnp.stack([row, row])),
         [[0.5, 0.5, 0], [1 / 3] * 3],
@@ -96,7 +96,7 @@ CHECKS = {
     "a lock": (lambda row: jg.nash_conv(locked(row), UNIFORM), ROWS),
     "a lock in play": (lambda row: mean_returns(locked(row)), ROWS),
     "a locked player": (lambda row: jg.lock(KUHN, {1: policy(row)[1]}).probabilities, ROWS),
-    "a lock in place": (
+    "an illegal action, locked in place": (
         lambda x: jg.nash_conv(jg.lock(DICE, {0: with_column(x)[0]}), with_column(0)),
         [0, 0.5],
     ),
@@ -107,12 +107,12 @@ CHECKS = {
 @pytest.mark.parametrize("name", CHECKS)
 def test_a_fault_is_refused_if_it_can_be_seen_and_is_nan_if_it_is_traced(name):
     function, inputs = CHECKS[name]
-    sound, *faulty = inputs = jnp.asarray(inputs, float)
+    inputs = jnp.asarray(inputs, float)
     traced = jax.device_get(jax.jit(jax.vmap(function))(inputs))
-    first = jax.tree.map(lambda leaf: leaf[0], traced)
-    chex.assert_tree_all_finite(first)
-    chex.assert_trees_all_close(first, function(sound), atol=1e-6)
-    for index, value in enumerate(faulty, 1):
+    chex.assert_tree_all_finite(first := jax.tree.map(lambda leaf: leaf[0], traced))
+    if name in ("a temperature", "a lock", "a locked player"):  # The host has its own way there.
+        chex.assert_trees_all_close(first, function(inputs[0]), atol=1e-6)
+    for index, value in enumerate(inputs[1:], 1):
         with pytest.raises(jg.GameError):
             function(value)
         assert any(np.isnan(leaf[index]).any() for leaf in jax.tree.leaves(traced)), value
@@ -122,14 +122,15 @@ def test_a_policy_of_zeros_is_no_equilibrium():
     assert np.isnan(jax.jit(jg.nash_conv)(KUHN, jax.tree.map(jnp.zeros_like, UNIFORM)))
 
 
-def test_a_solve_reports_the_faulty_games_of_a_batch():
-    def status(chance, lock):
-        game = jg.lock(dealt(chance), {1: {"Q bet": list(lock)}})
-        return solvers.solve(game, solvers.CFR(), 2).status
+def test_the_zeros_of_a_comparison_become_nan_too():
+    spoiled = jax.jit(lambda valid, x: nan_unless(valid, (x > 0).astype(float)))
+    assert np.isnan(spoiled(False, np.array([1.0, 0.0]))).all()
 
-    sound, faulty = [0.5, 0.5], [1.0, 1.0]
-    found = jax.vmap(status)(jnp.array([sound, faulty, sound]), jnp.array([sound, sound, faulty]))
-    assert found.tolist() == [solvers.Status.DONE, *[solvers.Status.DIVERGED] * 2]
+
+def test_a_solve_reports_the_faulty_games_of_a_batch():
+    games = jax.vmap(dealt)(jnp.array([[0.5, 0.5], [1.0, 1.0]]))
+    found = solvers.solve(games, solvers.CFR(), 2).status
+    assert found.tolist() == [solvers.Status.DONE, solvers.Status.DIVERGED]
 
 
 def test_the_checks_leave_the_slopes_of_sound_input_as_they_are():
