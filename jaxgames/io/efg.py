@@ -185,7 +185,7 @@ class _Parser:
 def _add(first: Number, second: Number) -> Number:
     """The sum of what was written, which that of two floats is only if they are small and whole."""
     if first % 1 == 0 == second % 1 and abs(first) + abs(second) < 2**53:
-        return first + second
+        return float(first) + float(second)
     return Fraction(str(first)) + Fraction(str(second))
 
 

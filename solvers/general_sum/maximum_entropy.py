@@ -38,14 +38,14 @@ class NashAverage(NamedTuple):
     status: Int[Array, "*batch"]
 
 
-def cross_table(scores: Float[Array | np.ndarray, "*batch N N"]) -> tuple[Any, Any]:
+def cross_table(scores: Float[Array | np.ndarray, "*batch N N"], eps: float) -> tuple[Any, Any]:
     """The scores with a diagonal of zeros filled in, and the pairs whose sum is not the first's."""
     xp, size, axes = scores.__array_namespace__(), scores.shape[-1], (-2, -1)
     own, second = np.eye(size, dtype=bool), min(1, size - 1)
     total = (scores[..., 0, second] + scores[..., second, 0])[..., None, None]
     scores = xp.where(own & ((scores == 0) | ~own).all(axes, keepdims=True), total / 2, scores)
     low, high = scores.min(axes, keepdims=True), scores.max(axes, keepdims=True)
-    slack = CONSTANT_SUM * (high - low) + 4 * np.finfo(np.float32).eps * xp.maximum(high, -low)
+    slack = CONSTANT_SUM * (high - low) + 4 * eps * xp.maximum(high, -low)
     return scores, abs(scores + scores.swapaxes(*axes) - total) > slack
 
 
@@ -54,7 +54,8 @@ def rate(matrix: Float[Array, "N T"], tasks: bool) -> NashAverage:
     if tasks:
         policy, opponents, error = most_even_pair(matrix)
     else:
-        matrix, off = cross_table(matrix)
+        # Even a float64 may have been widened from float32.
+        matrix, off = cross_table(matrix, float(np.finfo(np.float32).eps))
         valid &= ~off.any()
         is_lead = abs(matrix - matrix.T) > jnp.maximum(rounding_of(matrix), rounding_of(matrix.T))
         opponents, error = _most_even(jnp.where(is_lead, matrix - matrix.T, 0) / 2)

@@ -90,12 +90,12 @@ def nash_averaging(matrix: Any, *, tasks: bool = False) -> NashAverage:
     def rated(table: Array) -> NashAverage:
         return map_games(rate, (table,), (table.shape[:-2],), tasks=bool(tasks))
 
-    if not tasks and is_visible(table):
-        _check_constant_sum(np.asarray(table))
-    if not (runs_now(table) and is_visible(table)):
+    if not is_visible(table):
         return rated(table)
-    given = unrounded(matrix, table.dtype)
-    return _in_float64(rated, table if given is None else given, table.dtype)
+    given = table if (wider := unrounded(matrix, table.dtype)) is None else wider
+    if not tasks:
+        _check_constant_sum(np.asarray(given, np.float32 if given.dtype == np.float32 else float))
+    return _in_float64(rated, given, table.dtype) if runs_now(table) else rated(table)
 
 
 def _in_float64(function: Callable[[Array], Any], table: Any, dtype: np.dtype) -> Any:
@@ -148,7 +148,7 @@ def check_states(name: str, count: int, kind: str) -> None:
 
 
 def _check_constant_sum(table: Float[np.ndarray, "*batch N N"]) -> None:
-    table, off = cross_table(table)
+    table, off = cross_table(table, float(np.finfo(table.dtype).eps))
     if off.any():
         *batch, row, column = index = tuple(np.argwhere(off)[0].tolist())
         sums = table + table.swapaxes(-1, -2)

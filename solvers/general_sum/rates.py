@@ -65,7 +65,8 @@ class Graded(NamedTuple):
 
     @staticmethod
     def only(rates: Rates, mask: Any) -> Rates:
-        return Rates(*map(functools.partial(jnp.where, mask), rates, (-NEVER, NEVER, 0)))
+        log, cost = jnp.where(mask, rates.log, -NEVER), jnp.where(mask, rates.cost, NEVER)
+        return Rates(log, cost, jnp.where(mask, rates.doubt, 0))
 
     def shares(self, rates: Rates) -> Array:
         return jax.nn.softmax(self._log(rates, self.total(rates)))

@@ -1,5 +1,6 @@
 """Exact methods see the numbers that a game was given, whatever its float type."""
 
+import pathlib
 import pickle
 from fractions import Fraction
 
@@ -89,3 +90,8 @@ def test_a_float32_keeps_its_value_and_its_ties_in_a_file(tmp_path):
         for name in ("a.nfg", "a.npz", "a.npy", "a.csv"):
             jg.save_game(game, tmp_path / name)
             assert first_values(jg.load(tmp_path / name)) == [payoff]
+
+
+def test_a_stored_file_of_version_3_opens():
+    game = jg.load(pathlib.Path(__file__).parents[1] / "io" / "version_3" / "fractions.npz")
+    assert game.given_numbers()["payoffs"][0, :, 0].tolist() == [10**17 + 1, 10**17, Fraction(1, 3)]

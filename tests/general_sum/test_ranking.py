@@ -114,6 +114,7 @@ def test_what_is_refused_gives_nan_when_traced():
         (lambda: solvers.alpha_rank(CYCLE[:2], 1), "square matrix"),
         (lambda: solvers.alpha_rank(jg.zero_sum(np.eye(65)), 1), "at most 4,096 profiles"),
         (lambda: solvers.nash_averaging(CYCLE + np.eye(3, k=2)), "agents 0 and 2 .* sum to 1"),
+        (lambda: solvers.nash_averaging(1e9 + np.eye(3, k=2)), "agents 0 and 2"),
         (lambda: solvers.nash_averaging([[3, 0], [5, 1]]), "agents 0 and 0 .* sum to 6"),
         (lambda: solvers.alpha_rank([CYCLE, CYCLE.T], 100), r"normal_form\(tables\) .* np.stack"),
         (lambda: solvers.nash_averaging([[0, np.inf], [0, 0]]), r"the entry \(0, 1\) is inf"),
