@@ -22,10 +22,10 @@ def textbook_verdict(incumbents, rivals, reach):
     rows, bounds = np.tile(-rivals.T, (len(incumbents), 1)), -incumbents.ravel()
     ones = np.ones((1, len(rivals)))
     margin = scipy.optimize.linprog(
-        np.hstack([0 * ones, -1]),
+        np.hstack([0 * ones[0], -1]),
         np.hstack([rows, np.ones((len(rows), 1))]),
         bounds,
-        np.hstack([ones, 0])[None],
+        np.hstack([ones[0], 0])[None],
         [1],
         bounds=[(0, None)] * len(rivals) + [(None, None)],
     )
