@@ -142,7 +142,10 @@ class Graph:
             return result
         parts = math.ceil(len(terms) / FEW)
         padding = spread(self.constant(identity), (-len(terms) % parts, *shape))
-        padded = np.concatenate([fetched(terms, HELD), padding]).reshape(-1, parts, *shape)
+        # Products are made where they are added. Any other terms would tie their tasks into one.
+        are_products = terms.size and self.operation_of(terms.max()).code == CODE["mul"]
+        terms = fetched(terms, HELD if are_products else LOOSE)
+        padded = np.concatenate([terms, padding]).reshape(-1, parts, *shape)
         sums = fetched(self.reduce(code, identity, padded))
         # A single result is made a scalar, which all threads then have without a further barrier.
         sums = sums.ravel() if sums.size == parts else sums

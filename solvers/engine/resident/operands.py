@@ -57,8 +57,8 @@ class Statement(NamedTuple):
 
 def route(graph: Graph, placement: Placement, row: Row) -> Route:
     found = Route(row, [], set(), set())
-    for entries in row.operation.operands[:, row.members]:
-        rows = placement.row[node(entries)]
+    for entries in row.operation.operands.take(row.members, 1):
+        rows = placement.row.take(node(entries))
         sources = _sources(graph, placement, row, entries, rows)
         found.sources.append(_grouped(sources))
         found.near.update(source for source in found.sources[-1] if source >= 0)
@@ -113,7 +113,7 @@ class Writer:
     def statement(self, number: int, route: Route) -> Statement:
         self._row, self._reads = route.row, {}
         operation, value = route.row.operation, self.values[number]
-        pairs = zip(operation.operands[:, route.row.members], route.sources, strict=True)
+        pairs = zip(operation.operands.take(route.row.members, 1), route.sources, strict=True)
         operands = [
             self._operand(*pair) if f"{{{k}}}" in operation.code else ""
             for k, pair in enumerate(pairs)

@@ -127,29 +127,30 @@ def _tasks(graph: Graph, live: Live) -> _Tasks:
         members = np.flatnonzero(live[operation.nodes])
         operands = operation.operands.take(members, axis=1)
         kinds, nodes = kind(operands), node(operands)
-        labels = np.where(kinds >= LOOSE, label[nodes], -1)
+        labels = np.where(kinds >= LOOSE, label.take(nodes), -1)
         own = labels.max(0)
         new = np.flatnonzero(own < 0)
         own[new], count = count + np.arange(len(new)), count + len(new)
         label[operation.first + members] = own
-        origin.append(np.full(len(new), number))
+        origin.append(np.full(len(new), number, np.int32))
         for pairs, others, chosen in (
             (links, labels, (labels >= 0) & (labels != own)),
             (inputs, nodes, kinds == INPUT),
             (fetches, nodes, kinds == FETCHED),
         ):
             if chosen.any():
-                pairs.append(np.stack([own[chosen.nonzero()[1]], others[chosen]]))
+                pairs.append(np.stack([np.broadcast_to(own, chosen.shape)[chosen], others[chosen]]))
     ends, (takers, _), (fetchers, fetched) = map(np.hstack, (links, inputs, fetches))
     linked = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(count, count))
-    component = csgraph.connected_components(linked, directed=False)[1]
-    earliest = np.unique(component, return_index=True)[1][component]
-    earliest, task = np.unique(earliest, return_inverse=True)
+    found, component = csgraph.connected_components(linked, directed=False)
+    earliest = np.full(found, count)
+    np.minimum.at(earliest, component, np.arange(count))
+    task, earliest = earliest.argsort().argsort().astype(np.int32)[component], np.sort(earliest)
     totals = (
         np.bincount(task[owners], weights, len(earliest)).astype(float)
         for owners, weights in ((takers, None), (fetchers, None), (fetchers, np.sqrt(fetched)))
     )
-    of_node = np.hstack([task, -1]).astype(np.int32)[label]
+    of_node = np.hstack([task, -1]).astype(np.int32).take(label)
     return _Tasks(of_node, np.concatenate(origin)[earliest], *totals)
 
 
@@ -199,8 +200,9 @@ def _rows(
     """A row has the k-th node of each seat of one turn: the k-th action of many infosets."""
     by_seat = seat.argsort(kind="stable")
     members, (turns, thread) = members[by_seat], np.divmod(seat[by_seat], threads)
-    firsts = np.flatnonzero(np.diff(seat[by_seat], prepend=-1))
-    counts = np.diff(firsts, append=len(seat))
+    changes = (thread[1:] != thread[:-1]) | (turns[1:] != turns[:-1])
+    edges = np.concatenate([[True], changes, [True]]).nonzero()[0]
+    firsts, counts = edges[:-1], edges[1:] - edges[:-1]
     for turn in range(turns[0], turns[-1] + 1):
         in_turn = turns[firsts] == turn
         for rank in range(counts[in_turn].max(initial=0)):
