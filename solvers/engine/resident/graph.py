@@ -218,7 +218,8 @@ class Graph:
 
     def _terms(self, entries: Entries) -> list[Entries]:
         """If all are short sums of what was itself gathered: their terms, padded with zeros."""
-        firsts, terms = np.array(entries), []
+        firsts = np.array(entries)
+        terms: list[Entries] = []
         while (sums := kind(firsts) >= LOOSE).any():
             nodes = node(firsts[sums])
             owners = np.searchsorted(self._firsts, nodes, "right") - 1

@@ -109,6 +109,9 @@ class Writer:
         ]
         # For each row of outputs, its column.
         self.columns = np.zeros(len(placement.rows), int)
+        # The row that is being written, and the values that it has named.
+        self._row: Row
+        self._reads: dict[str, Value]
 
     def statement(self, number: int, route: Route) -> Statement:
         self._row, self._reads = route.row, {}
@@ -148,7 +151,7 @@ class Writer:
         """After a concatenation threads have different sources, and each selects its own."""
         threads = self._row.threads
         if len(sources) == 1:
-            return self._part(*sources, entries, threads)
+            return self._part(next(iter(sources)), entries, threads)
         text, later = "", np.zeros(len(threads), bool)
         for source, own in reversed(sources.items()):
             part, chosen = self._part(source, entries[own], threads[own]), np.zeros_like(later)

@@ -81,9 +81,9 @@ def place(graph: Graph, card: Card, team: Team | None = None) -> Placement:
     numbers = sum(int(live[own.nodes].sum()) for own in graph.operations if own.kind == INPUT)
     team = team or team_for(numbers, int(sizes[holds_state[origins]].max(initial=1)), card)
     families = [slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
-    # The heaviest go first, so that the light ones can fill the gaps.
+    # Within a section the heaviest go first, so that the light ones can fill the gaps.
     load = np.maximum.reduceat(tasks.inputs + tasks.fetches, firsts)
-    order = np.lexsort((-load, [graph.operations[own].section for own in origins]))
+    order = np.lexsort((-load, np.array([graph.operations[own].section for own in origins])))
     seat = _seats(tasks, [families[k] for k in order], team.size)
 
     placement = Placement(team, [], np.full(graph.size, -1, np.int32), np.zeros_like(tasks.of_node))

@@ -29,7 +29,8 @@ CALLS = {
 
 def read(function: Any, zeros: Sequence[Bool[np.ndarray, "..."]]) -> tuple[Graph, list[Entries]]:
     """The graph of a closed jaxpr, and its outputs. ``zeros`` are those of its first inputs."""
-    graph, given = Graph(), itertools.zip_longest(function.in_avals, zeros, fillvalue=False)
+    graph = Graph()
+    given = zip(function.in_avals, itertools.chain(zeros, itertools.repeat(False)), strict=False)
     inputs = [graph.input(aval.shape, aval.dtype, is_zero) for aval, is_zero in given]
     pairs = zip(_call(graph, function, inputs), function.out_avals, strict=True)
     return graph, [graph.output(entries, aval.dtype) for entries, aval in pairs]

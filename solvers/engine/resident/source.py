@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int
 
 from solvers.engine.resident.graph import HOT_DEPTH, node
 from solvers.engine.resident.operands import Writer, cell_bytes, route
-from solvers.engine.resident.placement import place
+from solvers.engine.resident.placement import MAX_ROWS, place
 from solvers.engine.resident.reading import read
 from solvers.engine.resident.registers import Run, Slot, allocate, with_loads
 from solvers.engine.resident.schedule import Mark, phases_in_cells, schedule
@@ -24,6 +24,8 @@ TO_BITS = {"float32": "__float_as_uint", "float64": "__double_as_longlong"}
 FROM_BITS = {"float32": "__uint_as_float", "float64": "__longlong_as_double"}
 # The registers that are left to the compiler, for pointers and for what lives within one run.
 WORKING_REGISTERS = 36
+# The shared memory that CUDA takes for each block, beyond what the block may have.
+RESERVED_BYTES = 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -117,9 +119,10 @@ def generate(
 def _room(team: Team, card: Card, cells: int) -> tuple[int, int]:
     """A thread's registers and bytes of shared memory for slots, at no cost in occupancy."""
     if team.size <= WARP:
-        return 10**6, 0
+        # All its threads have the same values, and of those the compiler knows best what to spill.
+        return MAX_ROWS, 0
     blocks = REGISTERS // (team.registers * team.block)
-    shared_bytes = (card.shared_bytes + 1024) // blocks - 1024
+    shared_bytes = (card.shared_bytes + RESERVED_BYTES) // blocks - RESERVED_BYTES
     registers = min(team.registers, card.registers) - WORKING_REGISTERS
     return registers, max(shared_bytes - cells, 0) // team.block
 
