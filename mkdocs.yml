@@ -25,6 +25,7 @@ nav:
       - Batches and your own JAX code: batching.md
       - Which path runs: paths.md
       - The resident GPU kernel: resident.md
+      - Counting a GPU's work: dry-run.md
       - Differentiating: differentiating.md
       - Records and tables: recording.md
       - Long runs: long-runs.md

@@ -177,7 +177,7 @@ def tables(found: dict[str, dict[str, Counts]]) -> list[Table]:
 
     work = {"launches": "launches", "bytes moved": "bytes_moved"}
     kernel = {name: name for name in ("path", "team", "registers", "barriers")}
-    kernel["bytes spilled"] = "spilled_bytes"
+    kernel |= {"bytes spilled": "spilled_bytes", "bytes parked": "parked_bytes"}
     return [
         table("The solves that take a kernel", "kernel", kernel),
         table("One iteration on XLA's path", "XLA", work),

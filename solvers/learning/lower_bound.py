@@ -108,9 +108,7 @@ def _sampled_gains(
     def gains(key: PRNGKeyArray) -> Float[Array, "B P"]:
         def returns(seat: Int[Array, ""]) -> Float[Array, "B P"]:
             responds = jnp.broadcast_to(jnp.arange(players) == seat, (size, players))
-            played, _ = play_responses(environment, response, others, responds, key)
-            sound = jnp.isfinite(played.probabilities).all((0, 2))
-            return jnp.where(sound[:, None], played.returns, jnp.nan)
+            return play_responses(environment, response, others, responds, key)[0].returns
 
         by_seat = jax.lax.map(returns, jnp.arange(-1, players))
         return jnp.diagonal(by_seat[1:], axis1=0, axis2=2) - by_seat[0]
