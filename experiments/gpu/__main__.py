@@ -81,6 +81,7 @@ def _test(report: Path) -> str:
         if tests.poll() is None:
             # A kernel that hangs must not keep the card through one of pytest's workers.
             os.killpg(tests.pid, signal.SIGKILL)
+            tests.wait()
 
 
 if __name__ == "__main__":
