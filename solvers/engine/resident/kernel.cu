@@ -38,7 +38,8 @@ INLINE float magnitude(float a) { return fabsf(a); }
 INLINE double magnitude(double a) { return fabs(a); }
 GENERIC inverse(T a) { return ~a; }
 INLINE bool inverse(bool a) { return !a; }
-template <class T, class U> INLINE T power(T a, U b) { return pow(a, T(b)); }
+// The compiler does not know that a first power, as in a linear average, is no work.
+template <class T, class U> INLINE T power(T a, U b) { return b == 1 ? a : pow(a, T(b)); }
 
 #define CELL(type, index, stride, start) (*(type *)(cells + (uint64)(index) * (stride) + (start)))
 #define PARKED(type, start) ((type *)((char *)shared + (start)))[threadIdx.x]
