@@ -151,7 +151,7 @@ def _on_xla(solver: solvers.Solver, function: Callable, *arguments: Any) -> Coun
 
 def compiled(function: Callable, *arguments: Any) -> tuple[Program, Counts]:
     """The program for the H100, with its memory there and the CPU time that it took to compile."""
-    place = jax.sharding.SingleDeviceSharding(device())
+    place = jax.sharding.make_single_device_sharding(device())
     shapes = jax.tree.map(lambda x: x.update(sharding=place), jax.eval_shape(lambda: arguments))
     began = time.process_time()
     # A new function, since JAX would reuse its trace of the same one on another path.

@@ -301,7 +301,8 @@ class Game:
             raise GameError(
                 "a traced game has no numbers on the host; do this outside jit and vmap"
             )
-        numbers = {name: np.asarray(table) for name, table in self.numbers().items()}
+        with jax.ensure_compile_time_eval():
+            numbers = {name: np.asarray(table) for name, table in self.numbers().items()}
         for name, table in {**(self.unlocked.given or {}), **(self.given or {})}.items():
             held = numbers[name]
             fits = table.shape == held.shape[-table.ndim :]

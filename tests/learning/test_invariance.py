@@ -16,6 +16,7 @@ from jaxgames.extend import tuned_for
 from solvers.learning import FSP, MCCFR, NFSP, DeepCFR, DeepMMD
 from solvers.learning.experience import in_turn, standardized
 from solvers.learning.sums import added
+from tests.resident.stand_in import DescribedCard
 
 KEY, KUHN = jax.random.key(0), jg.load("kuhn_poker")
 CHANGES = [(1, [1e6, 0]), (1, [-1e6, 3e6]), (1e-36, [0, 0]), (1e30, [0, 1e31])]
@@ -106,14 +107,14 @@ def loops(jaxpr):
     ],
     ids=lambda learner: type(learner).__name__,
 )
-def test_seeds_run_in_step_and_no_iteration_waits_for_the_host(learner, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-
+def test_seeds_run_in_step_and_no_iteration_waits_for_the_host(learner):
     def run(keys):
         return solvers.solve(KUHN, learner, 100, key=keys).nash_conv
 
+    with tuned_for(DescribedCard()):
+        program = jax.make_jaxpr(run)(jax.random.split(KEY, 32))
     # The loops over blocks and over their iterations, each with one condition for all seeds.
-    assert list(loops(jax.make_jaxpr(run)(jax.random.split(KEY, 32)).jaxpr)) == [(), ()]
+    assert list(loops(program.jaxpr)) == [(), ()]
 
 
 def test_the_program_for_an_accelerator_learns_the_same():
