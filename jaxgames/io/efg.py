@@ -184,7 +184,7 @@ class _Parser:
 
 def _add(first: Number, second: Number) -> Number:
     """The sum of what was written, which that of two floats is only if they are small and whole."""
-    if first % 1 == 0 == second % 1 and abs(first) + abs(second) < 2**53:
+    if all(x % 1 == 0 and -(2**52) < x < 2**52 for x in (first, second)):
         return float(first) + float(second)
     return Fraction(str(first)) + Fraction(str(second))
 
