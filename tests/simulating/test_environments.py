@@ -64,11 +64,13 @@ def test_sampled_returns_of_an_iterated_game_agree_with_its_closed_form():
     assert np.mean(in_the_last_round) < 1e-3
 
 
-def test_tit_for_tat_loses_only_the_first_round_to_a_defector():
-    game = jg.iterated(jg.load("prisoners_dilemma"), discount=0.9)
+@pytest.mark.parametrize(("discount", "tolerance"), [(0.9, 1e-5), (0.9999, 1e-3)])
+def test_tit_for_tat_loses_only_the_first_round_to_a_defector(discount, tolerance):
+    game = jg.iterated(jg.load("prisoners_dilemma"), discount=discount)
     tit_for_tat, defector = np.eye(2)[[0, 0, 1, 0, 1]], np.eye(2)[[1] * 5]
     values = jax.jit(game.expected_values)((tit_for_tat, defector))
-    np.testing.assert_allclose(values, [0.1 * -5 + 0.9 * -3, 0.9 * -3], rtol=1e-5)
+    expected = (1 - discount) * np.array([-5, 0]) - 3 * discount
+    np.testing.assert_allclose(values, expected, rtol=tolerance)
 
 
 @pytest.mark.parametrize("form", ["tree", "factored"])
@@ -120,7 +122,7 @@ def test_a_game_without_features_gets_one_hot_ones_in_blocks(monkeypatch):
         (lambda: jg.environment("kuhn_poker"), "expected a Game or an Environment"),
         (lambda: jg.environment(jg.stack([jg.load("shapley")] * 2)), "use jax.vmap"),
         (lambda: jg.iterated(jg.load("kuhn_poker")), "only a normal-form game"),
-        (lambda: jg.iterated(jg.load("shapley"), 1), "discount must be"),
+        (lambda: jg.iterated(jg.load("shapley"), 1 - 1e-12), "from 0 to 0.9999 in float32"),
         (lambda: jg.iterated(jg.load("shapley"), float("nan")), "discount must be"),
     ],
 )

@@ -24,6 +24,8 @@ from jaxgames.simulating.dispatch import environment
 
 # Sampled play needs a last round. This share of the episodes would have gone on beyond it.
 CUT_SHORT = 1e-4
+# Values magnify rounding by 1 / (1 - discount), and an episode counts its steps in 32 bits.
+MAX_DISCOUNT = {"float32": 0.9999, "float64": 0.999999}
 
 
 class IteratedState(NamedTuple):
@@ -121,10 +123,14 @@ def iterated(game: Game, discount: float = 0.96) -> IteratedGame:
 
     Args:
         game: The game of one round.
-        discount: The weight of a round against that of the round before it.
+        discount: The weight of a round against that of the round before it: up to 0.9999, or in
+            float64 up to 0.999999.
     """
     if not isinstance(stage := environment(game), NormalFormEnvironment):
         raise GameError(f"only a normal-form game can be iterated, not {game!r}")
-    if not (isinstance(discount, numbers.Real) and 0 <= float(discount) < 1):
-        raise GameError(f"the discount must be a number from 0 to below 1, not {discount!r}")
+    most = MAX_DISCOUNT[game.dtype.name]
+    if not (isinstance(discount, numbers.Real) and 0 <= float(discount) <= most):
+        raise GameError(
+            f"the discount must be a number from 0 to {most} in {game.dtype}, not {discount!r}"
+        )
     return IteratedGame(stage, float(discount))
