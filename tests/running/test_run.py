@@ -39,6 +39,14 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job with Ctrl-C ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
 def test_the_clock_has_no_effect_and_the_result_is_that_of_solve(monkeypatch):
     usual = run(300)
     monkeypatch.setattr(runner, "chunk_seconds", lambda overhead: 0.0)
@@ -91,6 +99,7 @@ def test_each_game_of_a_resumed_batch_stops_on_its_own(tmp_path, games):
     assert_same(run(400, games, target=1e-3, checkpoint=tmp_path), whole)
 
 
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize(("iterations", "target"), [(200, None), (300, None), (300, 1e-3)])
 def test_games_that_had_stopped_at_a_target_catch_up(tmp_path, games, iterations, target):
     options = {"game": games, "record_every": 50, "checkpoint": tmp_path}
