@@ -1,3 +1,4 @@
+import gc
 import os
 import pathlib
 import tempfile
@@ -12,6 +13,8 @@ pytest_plugins = ["tests.resident.stand_in"]
 
 # Several processes share the GPU, if there is one.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# JAX's caches fill the heap, and the default threshold spends 5% of the run on searching it.
+gc.set_threshold(200_000)
 
 
 def pytest_configure(config):
