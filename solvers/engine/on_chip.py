@@ -85,7 +85,9 @@ def kernel_steps(solver: Any, game: Any, state: Any, count: Int[Array, ""]) -> A
             results = scalars.evaluate(step, arguments, LANES)
             return [[per_thread(entry) for entry in leaf.flat] for leaf in results]
 
-        final = lax.fori_loop(0, count[0], one_step, loaded[num_fixed:])
+        # In jax 0.10 a load keeps the varying axes of ``shard_map``, and any arithmetic drops them.
+        first = jax.tree.map(lambda entry: entry * 1, loaded[num_fixed:])
+        final = lax.fori_loop(0, count[0], one_step, first)
         for ref, entries in zip(refs[len(present) :], final, strict=True):
             for row, entry in enumerate(entries):
                 ref[row, own] = entry
