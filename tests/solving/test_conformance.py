@@ -20,12 +20,12 @@ from tests.resident.stand_in import DescribedCard
 H100 = DescribedCard()
 # XLA's two backends take one game and a batch. The kernels take the solvers that are lanewise.
 LANEWISE = [name for name, make in SOLVERS.items() if getattr(make(), "lanewise", False)]
-EVERY_BACKEND = pytest.mark.parametrize(
-    ("solver", "backend"),
-    [(name, "xla") for name in SOLVERS]
-    + [(name, kernel) for kernel in ("resident", "on_chip") for name in LANEWISE],
-    indirect=["solver"],
-)
+
+
+def every_backend(resident=LANEWISE):
+    names = {"xla": SOLVERS, "resident": resident, "on_chip": LANEWISE}
+    pairs = [(name, backend) for backend in names for name in names[backend]]
+    return pytest.mark.parametrize(("solver", "backend"), pairs, indirect=["solver"])
 
 
 @pytest.fixture(params=list(SOLVERS))
@@ -55,7 +55,7 @@ def numbers(tree):
     return [plain(leaf) for leaf in jax.tree.leaves(tree)]
 
 
-@EVERY_BACKEND
+@every_backend()
 def test_a_solver_resumes_batches_and_keeps_its_shapes(solver, backend, request, monkeypatch):
     if backend == "resident":
         request.getfixturevalue("card")
@@ -65,6 +65,9 @@ def test_a_solver_resumes_batches_and_keeps_its_shapes(solver, backend, request,
     if hasattr(solver, "optimizer"):
         # The presets' optimizers normalise gradients, which magnifies the rounding of a batch.
         solver = dataclasses.replace(solver, optimizer=optax.sgd)
+    if hasattr(solver, "depth"):
+        # A second hidden layer only lengthens the compilation.
+        solver = dataclasses.replace(solver, depth=1)
     games, key = two_games(), jax.random.key(0)
     init = jax.jit(lambda game: solver.init(game, key=key))
     starts = [init(game) for game in games]
@@ -91,7 +94,8 @@ def test_a_solver_resumes_batches_and_keeps_its_shapes(solver, backend, request,
             np.testing.assert_allclose(np.asarray(batched)[index], rows, atol=1e-3)
 
 
-@EVERY_BACKEND
+# Whatever the solver, the resident kernel lowers to one callback.
+@every_backend(resident=["cfr", "xfp", "mmd"])
 def test_a_solver_lowers_for_accelerators_and_inside_shard_map(solver, backend, monkeypatch):
     use_only(backend, monkeypatch)
     hopper = AbstractDevice("NVIDIA H100 80GB HBM3", None, "cuda")
