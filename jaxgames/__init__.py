@@ -1,29 +1,14 @@
 """Imperfect-information games as arrays, for JAX."""
 
-import importlib
-from types import ModuleType
 from typing import TYPE_CHECKING
+
+import lazy_loader
 
 from jaxgames import sweeps
 from jaxgames.core.batching import stack
 from jaxgames.core.environment import Environment, TabularEnvironment
 from jaxgames.core.game import Game
-from jaxgames.core.metrics import (
-    BestResponse,
-    action_values,
-    best_response,
-    counterfactual_values,
-    deviation_gains,
-    expected_values,
-    exploitability,
-    nash_conv,
-    reach_probabilities,
-)
-from jaxgames.core.policies import Policy, policy_from_plan, realization_plan, uniform_policy
-from jaxgames.core.sequence_form import SequenceForm, sequence_form
-from jaxgames.core.subgames import subgame
-from jaxgames.describing.expressions import parameter
-from jaxgames.describing.rules import Chance, Decision, Rules, Terminal
+from jaxgames.core.policy_checks import Policy
 from jaxgames.errors import GameError
 from jaxgames.forms.locked.table import lock
 from jaxgames.forms.matrix.game import normal_form, zero_sum
@@ -38,20 +23,32 @@ from jaxgames.io.openspiel_policies import policy_from_openspiel, policy_to_open
 from jaxgames.io.policies import load_policy, read_lock, save_policy
 from jaxgames.io.policy_functions import policy_from_function
 from jaxgames.loading import builtin_games, load, read_game
+from jaxgames.normal_forms.correlation import correlated_gap
+from jaxgames.normal_forms.mixtures import mixture_from_policy, policy_from_mixture, pure_policies
+from jaxgames.normal_forms.reduced import reduced_normal_form
+from jaxgames.playing.environments import environment
+from jaxgames.playing.episodes import Episodes, play
 from jaxgames.plotting.convergence import plot_convergence
 from jaxgames.plotting.heat_map import plot_policy
 from jaxgames.plotting.simplex import plot_simplex
 from jaxgames.plotting.tree import plot_tree
-from jaxgames.reducing import (
-    mixture_from_policy,
-    policy_from_mixture,
-    pure_policies,
-    reduced_normal_form,
+from jaxgames.policies.metrics import (
+    BestResponse,
+    action_values,
+    best_response,
+    counterfactual_values,
+    deviation_gains,
+    expected_values,
+    exploitability,
+    nash_conv,
+    reach_probabilities,
 )
-from jaxgames.reducing.correlation import correlated_gap
-from jaxgames.simulating.dispatch import environment
-from jaxgames.simulating.episodes import Episodes, play
-from jaxgames.tables import policy_from_table, policy_table
+from jaxgames.policies.plans import policy_from_plan, realization_plan, uniform_policy
+from jaxgames.policies.sequence_form import SequenceForm, sequence_form
+from jaxgames.policies.subgames import subgame
+from jaxgames.policies.tables import policy_from_table, policy_table
+from jaxgames.rules.expressions import parameter
+from jaxgames.rules.nodes import Chance, Decision, Rules, Terminal
 
 if TYPE_CHECKING:
     from jaxgames import poker
@@ -121,9 +118,5 @@ __all__ = [
     "zero_sum",
 ]
 
-
-def __getattr__(name: str) -> ModuleType:
-    """Loads the poker package on first use, which keeps start-up short."""
-    if name != "poker":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module("jaxgames.poker")
+# The poker package loads on first use, which keeps start-up short.
+__getattr__ = lazy_loader.attach(__name__, submodules=["poker"])[0]

@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from jaxgames import specification
 from jaxgames.core.game import Game
-from jaxgames.describing.builder import MAX_NODES
 from jaxgames.errors import GameError, unknown_name
 from jaxgames.games import GAMES
 from jaxgames.games.arguments import whole_number
@@ -24,6 +23,7 @@ from jaxgames.io.disk import (
 from jaxgames.io.games import read_file
 from jaxgames.io.openspiel import read_openspiel
 from jaxgames.io.openspiel_names import PREFIX
+from jaxgames.rules.node_list import MAX_NODES
 
 __all__ = ["builtin_games", "load", "read_game"]
 

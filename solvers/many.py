@@ -11,23 +11,18 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import (
-    PayoffScale,
-    can_join,
-    device_of,
-    is_vectors,
-    is_visible,
-    join_games,
-    run_compiled,
-    runs_now,
-)
-from solvers.driver import checked_budget, checked_solver, flat_batch, solve
+from jaxgames.core.payoff_scale import PayoffScale
+from jaxgames.core.programs import device_of, run_compiled
+from jaxgames.forms.forest.game import can_join, join_games
+from jaxgames.sweeps.vectors import is_vectors
+from jaxgames.tracing import is_visible, runs_now
 from solvers.engine.forest import run_forest
 from solvers.engine.loop import Measure, is_guaranteed
 from solvers.engine.paths import choose
-from solvers.protocol import Solver
-from solvers.pytree import swept_shapes
-from solvers.result import Result, Status
+from solvers.protocol.hyperparameters import swept_shapes
+from solvers.protocol.result import Result, Status
+from solvers.protocol.solver import Solver
+from solvers.solving import checked_budget, checked_solver, flat_batch, solve
 
 
 def solve_many(

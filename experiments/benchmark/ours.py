@@ -217,7 +217,7 @@ def episodes(spec: str, batch: int, seed: int, effort: list[Any]) -> Findings:
 def stock_threefry(spec: str, batch: int, seed: int, effort: list[Any]) -> Findings:
     """The time of episodes with JAX's own Threefry over that with ours."""
     stock, ours = _Episodes(spec, batch, seed), _Episodes(spec, batch, seed)
-    with mock.patch("jaxgames.simulating.episodes.fast_key", lambda key: key):
+    with mock.patch("jaxgames.playing.episodes.fast_key", lambda key: key):
         stock.advance(1)
     yield {"ratio": _in_turns(stock.advance, ours.advance, 10, effort)}
 

@@ -8,7 +8,7 @@ import jax
 
 import jaxgames as jg
 from experiments.benchmark.postflop_solvers import SPOT
-from solvers import learning
+from solvers.registry import family
 
 
 def _batch(game: jg.Game, size: int) -> jg.Game:
@@ -88,7 +88,7 @@ CASES = (
     Case("CFR", "dark hex"),
     # Other solvers.
     *(Case(name, "Leduc") for name in ("PDCFRPlus", "RNaD", "PSRO", "XDO")),
-    *(Case(learner.__name__, "Leduc") for learner in learning.SOLVERS.values()),
+    *(Case(learner.__name__, "Leduc") for learner in family("learning").values()),
     Case("NFSP", "limit hold'em"),
     # The concepts.
     Case("nash_equilibrium", "1,024 games of 3 × 3 × 3", quick=True),

@@ -18,8 +18,8 @@ from experiments.benchmark.figures import draw_bars
 from experiments.gpu.cases import CASES, GAMES, Case
 from experiments.gpu.hlo import Program
 from experiments.harness import Experiment, Table, figure
-from jaxgames.extend import join_games, tuned_for
-from solvers.driver import checked_budget, flat_batch
+from jaxgames.forms.forest.game import join_games
+from jaxgames.tracing import tuned_for
 from solvers.engine import paths, xla
 from solvers.engine.batch import Batch
 from solvers.engine.budget import Budget
@@ -29,6 +29,7 @@ from solvers.engine.resident import backend as resident
 from solvers.engine.resident import driver
 from solvers.engine.resident.counts import counts
 from solvers.learning.learner import Learner
+from solvers.solving import checked_budget, flat_batch
 
 Counts = dict[str, Any]
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
-from jaxgames.describing.public_tree import DEAL, PublicTree
-from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
+from jaxgames.rules.public_tree import DEAL, PublicTree
+from jaxgames.rules.tree import Labels
 
 FOLD, SHOWDOWN = -2, -3
 # Every node costs a row per hand, so this is already millions of infosets on a river.

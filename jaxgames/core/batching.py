@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgames.core.game import Game
+from jaxgames.core.game import AnyGame, Game
 from jaxgames.core.numbers import check_batch_fits
-from jaxgames.core.registry import AnyGame
 from jaxgames.errors import GameError, kind_of
 from jaxgames.tracing import is_visible
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
-from jaxgames.core.kernels import padded_rows
+from jaxgames.layouts.gathers import padded_rows
 
 State = Any
 Observation = Any

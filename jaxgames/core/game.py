@@ -1,8 +1,8 @@
 """What every game offers, and so what a form must answer for."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Protocol, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Protocol, Self, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,9 @@ from jaxgames.core.environment import TabularEnvironment
 from jaxgames.core.numbers import unrounded
 from jaxgames.core.parameters import Parametrization
 from jaxgames.core.payoff_scale import has_constant_sum
-from jaxgames.core.structure import Structure
-from jaxgames.core.treeplex import Treeplex
-from jaxgames.describing.tree import Labels, Tree
-from jaxgames.errors import GameError, unknown_name
+from jaxgames.core.structure import Structure, Treeplex
+from jaxgames.errors import GameError, kind_of, unknown_name
+from jaxgames.rules.tree import Labels, Tree
 from jaxgames.tracing import is_visible
 
 
@@ -344,3 +343,47 @@ class Game:
             if self.batch_shape:
                 facts.append("batch of " + " x ".join(f"{n:,}" for n in self.batch_shape))
         return f"<Game: {', '.join(facts)}>"
+
+
+AnyGame = TypeVar("AnyGame", bound=Game)
+
+FORMS: dict[str, type[Game]] = {}
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def register_form(cls: type[AnyGame]) -> type[AnyGame]:
+    """Makes a subclass of ``Game`` a dataclass and a pytree, and known to files and tests.
+
+    Its ``structure`` is static, ``given`` is left out, and its other fields are leaves.
+    """
+    # ``dataclasses.replace`` passes the old operator on, which may not fit the new numbers.
+    cls.__post_init__ = lambda self: object.__setattr__(self, "operator", None)  # type: ignore[attr-defined]
+    dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
+    names = [x.name for x in dataclasses.fields(cls) if x.name not in ("structure", "given")]
+
+    def flatten(game: Game) -> tuple[list[Any], Any]:
+        return [getattr(game, name) for name in names], game.structure
+
+    def flatten_with_keys(game: Game) -> tuple[list[Any], Any]:
+        return [(jax.tree_util.GetAttrKey(n), getattr(game, n)) for n in names], game.structure
+
+    def unflatten(structure: Any, leaves: Iterable[Any]) -> AnyGame:
+        game = object.__new__(cls)
+        vars(game).update(zip(names, leaves, strict=True), structure=structure)
+        return game
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+    FORMS[cls.variant or cls.form] = cls
+    return cls
+
+
+def check_is_game(game: Any) -> None:
+    if not isinstance(game, Game):
+        raise GameError(f"expected a Game, not {kind_of(game)}")
+
+
+def check_has_games(game: Any) -> None:
+    """Also refuses an empty batch, which has nothing to solve."""
+    check_is_game(game)
+    if 0 in game.batch_shape:
+        raise GameError(f"the batch of shape {list(game.batch_shape)} is empty")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxgames.core.kernels import platform
+from jaxgames.layouts.gathers import platform
 
 # Scalars or arrays, of JAX or NumPy.
 Numbers = Any

@@ -1,4 +1,4 @@
-"""Refuses a policy that does not fit its game."""
+"""What a policy is, and the refusal of one that does not fit its game."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,20 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Integer
 
-from jaxgames.core.game import Game
+from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.numbers import Place, check_distributions, is_distribution
-from jaxgames.errors import GameError, kind_of
+from jaxgames.errors import GameError
 from jaxgames.tracing import is_visible, nan_unless
+
+Policy = tuple[Float[Array, "*#batch I A"], ...]
+
 
 # Wide enough for probabilities rounded to three digits, and for finite differences.
 TOLERANCE = 5e-3
 # A name with its row of a table takes some hundreds of bytes.
 MAX_NAMES = 5_000_000
-
-
-def check_is_game(game: Any) -> None:
-    if not isinstance(game, Game):
-        raise GameError(f"expected a Game, not {kind_of(game)}")
 
 
 def can_list_names(game: Game, *, rows_only: bool = False) -> bool:

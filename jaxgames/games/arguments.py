@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jaxgames.describing.expressions import Expression, parameter
 from jaxgames.errors import GameError
 from jaxgames.memory import check_fits
+from jaxgames.rules.expressions import Expression, parameter
 
 # Nodes are numbered in 32 bits.
 _MOST_NODES = 2**31 - 1

@@ -10,8 +10,8 @@ from typing import Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from jaxtyping import Bool, Int, Real, Shaped
 
-from jaxgames.describing.expressions import Number
-from jaxgames.describing.tree import Labels
+from jaxgames.rules.expressions import Number
+from jaxgames.rules.tree import Labels
 
 States = TypeVar("States", bound=tuple[np.ndarray, ...])
 

@@ -11,15 +11,15 @@ import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
 from jaxgames.core.game import Game
-from jaxgames.describing.builder import MAX_NODES
-from jaxgames.describing.expressions import Number
-from jaxgames.describing.tree import TERMINAL, Labels
 from jaxgames.errors import GameError
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import parameters, whole_number
 from jaxgames.games.array_rules import ArrayRules, Cases, one_hot
 from jaxgames.games.fleets import Fleets, all_fleets, square_names
 from jaxgames.games.levels import describe
+from jaxgames.rules.expressions import Number
+from jaxgames.rules.node_list import MAX_NODES
+from jaxgames.rules.tree import TERMINAL, Labels
 from jaxgames.specification import canonical
 
 _RESULTS = ("miss", "hit", "sink")

@@ -4,12 +4,12 @@ import jax
 import numpy as np
 
 from jaxgames.core.game import Game
-from jaxgames.core.metrics import best_response, expected_values
 from jaxgames.core.policy_checks import can_list_names
-from jaxgames.describing.rules import Rules
-from jaxgames.describing.tree import CHANCE, Tree
 from jaxgames.errors import GameError
 from jaxgames.forms.tree.game import compile_game
+from jaxgames.policies.metrics import best_response, expected_values
+from jaxgames.rules.nodes import Rules
+from jaxgames.rules.tree import CHANCE, Tree
 
 
 def check_game(game: Game | Rules) -> None:

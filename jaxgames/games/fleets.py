@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
+from jaxgames.rules.tree import Labels
 
 # Both players place a fleet, so far fewer than this already make too many nodes.
 _MAX_FLEETS = 100_000

@@ -9,13 +9,13 @@ import numpy as np
 from jaxtyping import Bool, Int, Real, Shaped
 
 from jaxgames.core.game import Game
-from jaxgames.describing.builder import MAX_NODES
-from jaxgames.describing.tree import CHANCE, TERMINAL, Labels
 from jaxgames.errors import unknown_name
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import whole_number
 from jaxgames.games.array_rules import ArrayRules, one_hot
 from jaxgames.games.levels import describe
+from jaxgames.rules.node_list import MAX_NODES
+from jaxgames.rules.tree import CHANCE, TERMINAL, Labels
 from jaxgames.specification import canonical
 
 _RESULTS = ("lost", "tied", "won")

@@ -1,11 +1,11 @@
 """Kuhn poker (Kuhn 1950), for any number of players."""
 
 from jaxgames.core.game import Game
-from jaxgames.describing.builder import MAX_NODES
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import parameters, whole_number
 from jaxgames.games.levels import describe
 from jaxgames.games.limit_poker import LimitPoker
+from jaxgames.rules.node_list import MAX_NODES
 from jaxgames.specification import canonical
 
 

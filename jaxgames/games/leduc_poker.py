@@ -7,8 +7,6 @@ import numpy as np
 from jaxgames.cards.betting import betting_tree
 from jaxgames.core.game import Game
 from jaxgames.core.parameters import Parametrization
-from jaxgames.describing.builder import MAX_NODES
-from jaxgames.describing.recorder import Recorder
 from jaxgames.errors import GameError, unknown_name
 from jaxgames.forms.public.dealt.game import FactoredGame
 from jaxgames.forms.public.dealt.structure import Deck, check_size, factored_structure
@@ -16,6 +14,8 @@ from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import fits, parameters, whole_number
 from jaxgames.games.levels import describe
 from jaxgames.games.limit_poker import LimitPoker, card_names
+from jaxgames.rules.formulas import Recorder
+from jaxgames.rules.node_list import MAX_NODES
 from jaxgames.specification import canonical
 
 # With two suits this is 15 ranks. A tree grows with the cube of the deck.

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxgames.describing.builder import MAX_NODES
-from jaxgames.describing.formulas import Parameters
-from jaxgames.describing.recorder import Recorder
-from jaxgames.describing.tree import CHANCE, TERMINAL, Description, Labels, Tree
 from jaxgames.games.arguments import check_size
 from jaxgames.games.array_rules import ArrayRules, Cases, States, distinct
+from jaxgames.rules.formulas import Parameters, Recorder
+from jaxgames.rules.node_list import MAX_NODES
+from jaxgames.rules.tree import CHANCE, TERMINAL, Description, Labels, Tree
 
 
 class _Level(NamedTuple):

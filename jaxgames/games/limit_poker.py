@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
-from jaxgames.cards.betting import DEAL, Sizing, Spot, limit_sizing, unfold
-from jaxgames.describing.expressions import Number
-from jaxgames.describing.tree import CHANCE, TERMINAL, Labels
+from jaxgames.cards.betting import Sizing, Spot, limit_sizing, unfold
 from jaxgames.games.array_rules import ArrayRules, Cases, distinct, one_hot
+from jaxgames.rules.expressions import Number
+from jaxgames.rules.public_tree import DEAL
+from jaxgames.rules.tree import CHANCE, TERMINAL, Labels
 
 # Betting compares amounts, which a parameter forbids. So it is played for an ante of 1 and bets of
 # powers of this number, and the digits of a stake count how many of each it holds.

@@ -4,14 +4,14 @@ import dataclasses
 from typing import NamedTuple
 
 from jaxgames.core.game import Game
-from jaxgames.describing.builder import MAX_NODES
-from jaxgames.describing.rules import Decision, Terminal
 from jaxgames.errors import GameError, unknown_name
 from jaxgames.forms.phantom.board import DRAW, HEX, MISS, STONE, TIC_TAC_TOE, UNTRIED, Board
 from jaxgames.forms.phantom.game import WIN_OR_LOSE, PhantomGame
 from jaxgames.forms.phantom.treeplex import SIGNS, START
 from jaxgames.forms.tree.game import compile_game
 from jaxgames.games.arguments import check_size, whole_number
+from jaxgames.rules.node_list import MAX_NODES
+from jaxgames.rules.nodes import Decision, Terminal
 from jaxgames.specification import canonical
 
 

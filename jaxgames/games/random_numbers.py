@@ -7,9 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, DTypeLike, Float, PRNGKeyArray
 
-from jaxgames.core.game import Game
+from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.numbers import float_type
-from jaxgames.core.policy_checks import check_is_game
 from jaxgames.errors import GameError
 from jaxgames.forms.matrix.game import normal_form
 from jaxgames.games.arguments import whole_number

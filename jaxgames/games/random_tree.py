@@ -5,11 +5,11 @@ import random
 from typing import NamedTuple
 
 from jaxgames.core.game import Game
-from jaxgames.describing.builder import MAX_NODES, MAX_PAYOFFS, TreeBuilder
-from jaxgames.describing.tree import CHANCE, Labels
 from jaxgames.errors import GameError
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import check_size, whole_number
+from jaxgames.rules.node_list import MAX_NODES, MAX_PAYOFFS, TreeBuilder
+from jaxgames.rules.tree import CHANCE, Labels
 from jaxgames.specification import canonical
 
 _ENDS_EARLY = 0.15

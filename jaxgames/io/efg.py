@@ -9,8 +9,6 @@ from typing import NoReturn, TypeVar
 
 import numpy as np
 
-from jaxgames.describing.builder import MAX_NODES, TreeBuilder
-from jaxgames.describing.tree import Description, Heading, Labels
 from jaxgames.errors import GameError
 from jaxgames.io.disk import with_plain_line_ends
 from jaxgames.io.gambit_syntax import (
@@ -24,7 +22,9 @@ from jaxgames.io.gambit_syntax import (
 )
 from jaxgames.io.labels import UniqueNames, unique_labels
 from jaxgames.io.numbers import MAX_PLAYERS
-from jaxgames.reducing.rationals import as_floats
+from jaxgames.normal_forms.rationals import as_floats
+from jaxgames.rules.node_list import MAX_NODES, TreeBuilder
+from jaxgames.rules.tree import Description, Heading, Labels
 
 T = TypeVar("T")
 Payoffs = tuple[Number, ...]

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxgames.describing.tree import CHANCE, TERMINAL, Description, Heading, Labels
 from jaxgames.io.gambit_syntax import encode_label, format_labels, format_outcomes, format_prologue
 from jaxgames.io.labels import unique_labels
 from jaxgames.io.numbers import format_distribution
+from jaxgames.rules.tree import CHANCE, TERMINAL, Description, Heading, Labels
 
 
 def format_efg(description: Description, heading: Heading) -> Iterator[str]:

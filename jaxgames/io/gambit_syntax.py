@@ -11,10 +11,10 @@ from typing import TypeVar
 import numpy as np
 from jaxtyping import Shaped
 
-from jaxgames.describing.tree import Heading, Labels
 from jaxgames.errors import GameError
 from jaxgames.io.labels import unique_labels
 from jaxgames.io.numbers import format_decimals, parse_number, quoted
+from jaxgames.rules.tree import Heading, Labels
 
 T = TypeVar("T")
 Number = float | Fraction

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from jaxgames.core.game import Game
-from jaxgames.describing.tree import Description, Heading
 from jaxgames.errors import GameError, kind_of
 from jaxgames.forms.matrix.game import normal_form
 from jaxgames.forms.tree.game import compile_description
@@ -20,8 +19,9 @@ from jaxgames.io.matrix_csv import format_csv, parse_csv
 from jaxgames.io.nfg import format_nfg_outcomes, format_nfg_payoffs, parse_nfg
 from jaxgames.io.payoff_table import PayoffTable
 from jaxgames.io.stored_games import pack_game, unpack_game, with_heading
-from jaxgames.reducing import reduced_normal_form
-from jaxgames.reducing.rationals import as_floats
+from jaxgames.normal_forms.rationals import as_floats
+from jaxgames.normal_forms.reduced import reduced_normal_form
+from jaxgames.rules.tree import Description, Heading
 
 
 def read_file(path: PathLike, max_nodes: int, load: Callable[[str], Any], **reading: Any) -> Game:

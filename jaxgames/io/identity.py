@@ -63,7 +63,7 @@ def check_format(header: Any, kind: str) -> None:
         )
 
 
-def check_game(header: Mapping[str, Any], game: Game) -> None:
+def check_same_game(header: Mapping[str, Any], game: Game) -> None:
     """Refuses a policy that was stored for another game."""
     if "fingerprint" not in header or (stored := str(header["fingerprint"])) == identity(game):
         return

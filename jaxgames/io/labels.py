@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from jaxgames.describing.tree import Labels
+from jaxgames.rules.tree import Labels
 
 
 class UniqueNames:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
 from jaxgames.io.matrix_cells import CONVENTIONS, GAPS, Grid, option, parse_cells, rises
 from jaxgames.io.numbers import check_table_size, format_numbers, quoted
 from jaxgames.io.payoff_table import PayoffTable, even_score
 from jaxgames.io.spreadsheet import Row, format_row, is_comment, protect, read_rows, unprotect
+from jaxgames.rules.tree import Labels
 
 Cells = Shaped[np.ndarray, "_ _"]
 

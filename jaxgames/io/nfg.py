@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Shaped
 
-from jaxgames.describing.tree import Heading, Labels
 from jaxgames.errors import GameError
 from jaxgames.io.disk import with_plain_line_ends
 from jaxgames.io.gambit_syntax import (
@@ -24,7 +23,8 @@ from jaxgames.io.gambit_syntax import (
 )
 from jaxgames.io.numbers import check_table_size
 from jaxgames.io.payoff_table import PayoffTable
-from jaxgames.reducing.rationals import as_floats
+from jaxgames.normal_forms.rationals import as_floats
+from jaxgames.rules.tree import Heading, Labels
 
 
 def parse_nfg(text: str) -> PayoffTable:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxgames.describing.builder import MAX_PAYOFFS
 from jaxgames.errors import GameError
+from jaxgames.rules.node_list import MAX_PAYOFFS
 
 MAX_PLAYERS = 32
 MAX_DIGITS = 1000

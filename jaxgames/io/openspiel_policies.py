@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxgames.core.game import Game
-from jaxgames.core.policy_checks import check_is_game, checked_policy
+from jaxgames.core.game import Game, check_is_game
+from jaxgames.core.policy_checks import checked_policy
 from jaxgames.errors import GameError
 from jaxgames.io.openspiel_counterparts import check_same_infosets, counterpart
 from jaxgames.io.openspiel_names import import_pyspiel

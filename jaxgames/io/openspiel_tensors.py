@@ -10,7 +10,6 @@ import numpy as np
 from jaxgames import specification
 from jaxgames.core.game import Game
 from jaxgames.core.structure import OpenSpielRows
-from jaxgames.describing.ancestry import along_paths
 from jaxgames.errors import GameError
 from jaxgames.forms.phantom.board import HEX, Board
 from jaxgames.forms.phantom.structure import phantom_structure
@@ -18,6 +17,7 @@ from jaxgames.forms.public.bidding.structure import BiddingStructure
 from jaxgames.io.openspiel_counterparts import counterpart, usual_counterpart
 from jaxgames.io.openspiel_infosets import tensors_at
 from jaxgames.io.openspiel_walk import Node
+from jaxgames.rules.tree import along_paths
 
 # Takes a player and a run of that player's rows.
 RowSource = Callable[[int, range], OpenSpielRows]

@@ -4,9 +4,9 @@ import random
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from jaxgames.describing.builder import MAX_DEPTH
-from jaxgames.describing.tree import CHANCE, TERMINAL
 from jaxgames.errors import GameError
+from jaxgames.rules.node_list import MAX_DEPTH
+from jaxgames.rules.tree import CHANCE, TERMINAL
 
 # The values of pyspiel.PlayerId, which spare an import of OpenSpiel here.
 _CHANCE, _SIMULTANEOUS, _TERMINAL = -1, -2, -4

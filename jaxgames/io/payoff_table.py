@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from jaxgames.describing.builder import TreeBuilder
-from jaxgames.describing.tree import Description, Heading, Labels
+from jaxgames.rules.node_list import TreeBuilder
+from jaxgames.rules.tree import Description, Heading, Labels
 
 
 class PayoffTable(NamedTuple):

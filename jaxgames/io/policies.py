@@ -7,8 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgames.core.game import Game
-from jaxgames.core.policies import Policy
-from jaxgames.core.policy_checks import check_can_list_names, checked_policy, exact_rows
+from jaxgames.core.policy_checks import Policy, check_can_list_names, checked_policy, exact_rows
 from jaxgames.errors import GameError, kind_of
 from jaxgames.forms.locked.table import lock
 from jaxgames.io import policy_text
@@ -22,9 +21,9 @@ from jaxgames.io.disk import (
     suffix_of,
     with_plain_line_ends,
 )
-from jaxgames.io.identity import check_format, check_game, make_header
+from jaxgames.io.identity import check_format, check_same_game, make_header
 from jaxgames.io.numbers import format_numbers
-from jaxgames.tables import by_name, dense_rows, policy_from_table
+from jaxgames.policies.tables import by_name, dense_rows, policy_from_table
 from jaxgames.tracing import is_visible
 
 POLICY_SUFFIXES = (".json", ".csv", ".npz")
@@ -141,7 +140,7 @@ def _read_entries(
         parse = policy_text.parse_json if suffix == ".json" else policy_text.parse_csv
         header, entries = parse(read_text(path))
     check_format(header, "policy")
-    check_game(header, game)
+    check_same_game(header, game)
     for player in entries:
         game.treeplex(player)
     if suffix in (".csv", ".tsv"):

@@ -7,10 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxgames.core.game import Game
+from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.numbers import Place, first_true
-from jaxgames.core.policies import Policy
-from jaxgames.core.policy_checks import TOLERANCE, check_is_game, place_among, rescaled
+from jaxgames.core.policy_checks import TOLERANCE, Policy, place_among, rescaled
 from jaxgames.core.structure import OpenSpielRows
 from jaxgames.errors import GameError
 from jaxgames.io.openspiel_tensors import row_source

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxgames.core.game import Game
-from jaxgames.core.registry import FORMS
-from jaxgames.describing.tree import Heading
+from jaxgames.core.game import FORMS, Game
 from jaxgames.errors import GameError
 from jaxgames.forms.locked.game import with_stored_locks
 from jaxgames.io.gambit_syntax import exact_number
@@ -20,7 +18,8 @@ from jaxgames.io.identity import (
     make_header,
 )
 from jaxgames.io.stored_parameters import pack_parameters, with_stored_parameters
-from jaxgames.reducing.rationals import as_floats
+from jaxgames.normal_forms.rationals import as_floats
+from jaxgames.rules.tree import Heading
 
 Arrays = dict[str, np.ndarray]
 

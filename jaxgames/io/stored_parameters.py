@@ -9,9 +9,9 @@ import numpy as np
 from jaxgames.core.game import Game
 from jaxgames.core.numbers import finite_array
 from jaxgames.core.parameters import Parametrization
-from jaxgames.describing.expressions import OPERATIONS
-from jaxgames.describing.formulas import FIXED, Formulas
 from jaxgames.errors import GameError
+from jaxgames.rules.expressions import OPERATIONS
+from jaxgames.rules.formulas import FIXED, Formulas
 
 _CELLS = "formula_cells_"
 

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxgames.core.game import Game
-from jaxgames.core.policies import Policy
-from jaxgames.core.policy_checks import check_can_list_names, check_is_game, checked_policy
-from jaxgames.describing.tree import Labels
+from jaxgames.core.game import Game, check_is_game
+from jaxgames.core.policy_checks import Policy, check_can_list_names, checked_policy
 from jaxgames.errors import GameError
 from jaxgames.plotting.figures import AS_TEXT, figure_of, new_figure, short
+from jaxgames.rules.tree import Labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxgames.core.game import Game
-from jaxgames.core.policies import Policy
-from jaxgames.core.policy_checks import check_is_game, checked_policy
-from jaxgames.describing.tree import CHANCE, TERMINAL, Tree
+from jaxgames.core.game import Game, check_is_game
+from jaxgames.core.policy_checks import Policy, checked_policy
 from jaxgames.errors import GameError
 from jaxgames.plotting.figures import AS_TEXT, add_legend, figure_of, new_figure, short
+from jaxgames.rules.tree import CHANCE, TERMINAL, Tree
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

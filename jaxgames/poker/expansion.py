@@ -8,11 +8,11 @@ from jaxtyping import Float
 from jaxgames.cards.betting import FOLD, SHOWDOWN, BettingTree
 from jaxgames.cards.deck import compatible_hands
 from jaxgames.core.game import Game
-from jaxgames.describing.rules import Chance, Decision, Terminal
-from jaxgames.describing.walk import walk
 from jaxgames.errors import GameError
 from jaxgames.forms.public.dealt.structure import Deck
 from jaxgames.forms.tree.game import compile_description
+from jaxgames.rules.nodes import Chance, Decision, Terminal
+from jaxgames.rules.walk import walk
 
 MAX_HISTORIES = 2_000_000
 

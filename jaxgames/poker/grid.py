@@ -7,11 +7,11 @@ from jaxtyping import Float
 
 from jaxgames.cards.deck import HANDS, RANKS, blocked_by
 from jaxgames.core.game import Game
-from jaxgames.core.policies import Policy
-from jaxgames.describing.tree import Labels
+from jaxgames.core.policy_checks import Policy
 from jaxgames.plotting.figures import AS_TEXT, figure_of, new_figure
 from jaxgames.poker.hand_tables import Decision, checked_player, decision_at
 from jaxgames.poker.summary import board_of
+from jaxgames.rules.tree import Labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,11 +7,11 @@ from jaxtyping import Float
 
 from jaxgames.cards.deck import CARD_NAMES, HAND_NAMES
 from jaxgames.core.game import Game
-from jaxgames.core.policies import Policy
-from jaxgames.describing.tree import Labels
+from jaxgames.core.policy_checks import Policy
 from jaxgames.errors import GameError
 from jaxgames.forms.public.postflop.lines import Deal
 from jaxgames.poker.playing import Play
+from jaxgames.rules.tree import Labels
 
 Columns = dict[str, np.ndarray]
 

@@ -13,9 +13,8 @@ from jaxgames.core.environment import Observation
 from jaxgames.core.policy_checks import TOLERANCE
 from jaxgames.errors import GameError, unknown_name
 from jaxgames.games.arguments import whole_number
+from jaxgames.playing.episodes import FEWEST_SAMPLES, margin_of, play
 from jaxgames.poker.holdem import CALL, RAISE, LimitHoldem
-from jaxgames.simulating.episodes import play
-from jaxgames.simulating.intervals import FEWEST_SAMPLES, margin_of
 
 _DEALS_AT_ONCE = 1024
 

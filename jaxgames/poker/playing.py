@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxgames.cards.betting import DEAL, FOLD, SHOWDOWN
+from jaxgames.cards.betting import FOLD, SHOWDOWN
 from jaxgames.cards.deck import (
     HAND_NAMES,
     HANDS,
@@ -22,11 +22,11 @@ from jaxgames.cards.deck import (
 )
 from jaxgames.core.game import Game
 from jaxgames.core.numbers import check_distributions
-from jaxgames.core.policies import Policy
-from jaxgames.core.policy_checks import TOLERANCE, checked_policy
+from jaxgames.core.policy_checks import TOLERANCE, Policy, checked_policy
 from jaxgames.errors import GameError
 from jaxgames.forms.public.postflop.lines import Deal, Lines
 from jaxgames.forms.public.postflop.runouts import SAME_SUITS, Runout
+from jaxgames.rules.public_tree import DEAL
 
 Own = Float[np.ndarray, "T own"]
 Other = Float[np.ndarray, "T other"]

@@ -4,11 +4,11 @@ import numpy as np
 
 from jaxgames.cards.deck import format_board
 from jaxgames.core.game import Game
-from jaxgames.core.metrics import values_and_gains
-from jaxgames.core.policies import Policy, evaluate
-from jaxgames.core.policy_checks import checked_policy
+from jaxgames.core.policy_checks import Policy, checked_policy
 from jaxgames.poker.hand_tables import Decision, decision_at
 from jaxgames.poker.playing import as_holdem
+from jaxgames.policies.plans import evaluate
+from jaxgames.sweeps.gains import values_and_gains
 
 
 def action_frequencies(game: Game, policy: Policy, node: str = "") -> dict[str, float]:

@@ -9,14 +9,15 @@ import jax
 import numpy as np
 
 import jaxgames as jg
-from jaxgames.extend import check_output, save_figure
+from jaxgames.io.disk import check_output
+from jaxgames.plotting.figures import save_figure
 from solvers import Solver
 from solvers.cli import inputs, poker, reports
 from solvers.cli.printing import columns, game_line, note, print_json, spread
 from solvers.cli.solving import run_solver
 from solvers.cli.statuses import RunFailed
-from solvers.result import outcome, span
-from solvers.running import TimedResult
+from solvers.protocol.result import outcome, span
+from solvers.running.runner import TimedResult
 
 
 def compare(arguments: argparse.Namespace) -> None:

@@ -3,7 +3,7 @@
 import argparse
 
 import jaxgames as jg
-from jaxgames.extend import check_output
+from jaxgames.io.disk import check_output
 from solvers.cli import inputs
 from solvers.cli.printing import game_line, printable
 

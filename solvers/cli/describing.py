@@ -7,7 +7,8 @@ import numpy as np
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import can_list_names, measure_spot
+from jaxgames.core.policy_checks import can_list_names
+from jaxgames.loading import measure_spot
 from solvers.cli import inputs
 from solvers.cli.printing import columns, game_line, per_player, print_json, printable, spread
 

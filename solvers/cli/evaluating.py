@@ -7,7 +7,8 @@ import jax
 import numpy as np
 
 import jaxgames as jg
-from jaxgames.extend import can_list_names, infoset_losses
+from jaxgames.core.policy_checks import can_list_names
+from jaxgames.policies.metrics import infoset_losses
 from solvers.cli import inputs, poker
 from solvers.cli.printing import columns, game_line, note, per_player, print_json, spread
 

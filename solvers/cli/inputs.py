@@ -14,12 +14,12 @@ import numpy as np
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import specification
+from jaxgames import specification
 from solvers import registry
-from solvers.driver import checked_solver
 from solvers.exact import linear_program
-from solvers.pytree import swept_shapes
+from solvers.protocol.hyperparameters import swept_shapes
 from solvers.running.checkpoints import HEADER, latest_iteration
+from solvers.solving import checked_solver
 
 SOLVERS: Any = collections.ChainMap({"lp": linear_program}, registry.SOLVERS)  # type: ignore[arg-type]
 SCHEDULES = {"power": solvers.PowerSchedule, "linear": solvers.LinearSchedule}

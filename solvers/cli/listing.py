@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import jaxgames as jg
-from jaxgames.extend import unknown_name
+from jaxgames.errors import unknown_name
 from solvers.cli.inputs import SCHEDULES, SOLVERS
 from solvers.cli.printing import columns, print_json
 

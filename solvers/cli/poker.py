@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 import jaxgames as jg
-from jaxgames.extend import check_output, write_columns
+from jaxgames.io.disk import check_output
+from jaxgames.io.spreadsheet import write_columns
 from solvers.cli import inputs
 from solvers.cli.printing import columns, note
 

@@ -8,13 +8,14 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 import jaxgames as jg
-from jaxgames.extend import PayoffScale, can_list_names
+from jaxgames.core.payoff_scale import PayoffScale
+from jaxgames.core.policy_checks import can_list_names
 from solvers import Status
 from solvers.cli import poker
 from solvers.cli.printing import columns, game_line, note, per_player, spread
 from solvers.general_sum.nash import MAX_UNKNOWNS
-from solvers.result import outcome, span
-from solvers.running import TimedResult
+from solvers.protocol.result import outcome, span
+from solvers.running.runner import TimedResult
 
 # The policies of a larger batch would take minutes to write as JSON, and gigabytes to hold.
 MAX_JSON_PROBABILITIES = 10**6

@@ -10,14 +10,18 @@ import jax
 import numpy as np
 
 import jaxgames as jg
-from jaxgames.extend import check_output, check_policy_path, measure_spot, over_batch, save_figure
+from jaxgames.core.batching import over_batch
+from jaxgames.io.disk import check_output
+from jaxgames.io.policies import check_policy_path
+from jaxgames.loading import measure_spot
+from jaxgames.plotting.figures import save_figure
 from solvers import JointPlay, Solver, Status, explain
 from solvers.cli import concepts, inputs, poker, reports
 from solvers.cli.printing import note, print_json, spread
 from solvers.cli.statuses import RunFailed
 from solvers.engine.resident.backend import INSTALL
-from solvers.running import TimedResult, run
 from solvers.running.checkpoints import latest_iteration
+from solvers.running.runner import TimedResult, run
 
 
 def solve(arguments: argparse.Namespace) -> None:

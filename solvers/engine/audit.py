@@ -11,10 +11,13 @@ from jaxtyping import Array, Int
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import is_visible, nash_conv_ceiling, over_batch, run_compiled, runs_now
+from jaxgames.core.batching import over_batch
+from jaxgames.core.programs import run_compiled
+from jaxgames.policies.metrics import nash_conv_ceiling
+from jaxgames.tracing import is_visible, runs_now
 from solvers.engine.batch import Batch
 from solvers.engine.loop import Problem
-from solvers.result import Result, Status
+from solvers.protocol.result import Result, Status
 
 # NumPy reads this many payoffs sooner than JAX starts an operation.
 _FEW_PAYOFFS = 2**16

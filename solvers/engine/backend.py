@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from solvers.engine.batch import Batch
-from solvers.engine.loop import Budget
-from solvers.result import Result
+from solvers.engine.budget import Budget
+from solvers.protocol.result import Result
 
 
 class Backend(NamedTuple):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from jaxgames.extend import is_traced
+from jaxgames.tracing import is_traced
 
 
 class Blocks(NamedTuple):

@@ -13,7 +13,7 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from jaxgames.extend import varying
+from jaxgames.tracing import varying
 
 
 def where_callbacks_work(

@@ -16,14 +16,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxgames.extend import program_for
+from jaxgames.core.programs import program_for
 from solvers.engine.batch import Batch
+from solvers.engine.budget import Budget
 from solvers.engine.callbacks import where_callbacks_work
-from solvers.engine.loop import Budget
 from solvers.engine.paths import Route
 from solvers.engine.tiles import run_tiles
-from solvers.host_arrays import with_keys, without_keys
-from solvers.result import Result
+from solvers.protocol.keys import with_keys, without_keys
+from solvers.protocol.result import Result
 
 # A chunk is large enough to hide its call from Python, and small enough to balance the threads.
 CHUNKS_PER_THREAD = 4

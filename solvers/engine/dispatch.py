@@ -10,16 +10,19 @@ import jax
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
-from jaxgames.extend import boards_over, check_fits, is_traced, run_compiled, tuned_for
+from jaxgames.core.programs import run_compiled
+from jaxgames.layouts.boards import boards_over
+from jaxgames.memory import check_fits
+from jaxgames.tracing import is_traced, tuned_for
 from solvers.engine import xla
 from solvers.engine.audit import audited, needs_audit
 from solvers.engine.batch import Batch, flattened, unflattened
+from solvers.engine.budget import Budget
 from solvers.engine.chunks import hand_back, run_chunks
 from solvers.engine.envelope import programs_to_differentiate
-from solvers.engine.loop import Budget
 from solvers.engine.paths import AnyMesh, Route, choose, pays_to_hand_back
 from solvers.engine.tiles import run_sharded, run_tiles
-from solvers.result import Result
+from solvers.protocol.result import Result
 
 # A record is an iteration and a NashConv, and the loop holds two copies.
 RECORD_BYTES = 16

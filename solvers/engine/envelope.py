@@ -17,14 +17,16 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool
 
 import jaxgames as jg
-from jaxgames.extend import is_visible, run_compiled
-from solvers.checks import without_slope_unless
+from jaxgames.core.programs import run_compiled
+from jaxgames.tracing import is_visible
 from solvers.engine.batch import Batch
-from solvers.engine.loop import Budget, Problem
+from solvers.engine.budget import Budget
+from solvers.engine.loop import Problem
 from solvers.engine.xla import run_reversibly
-from solvers.protocol import TabularSolver
-from solvers.result import Result
-from solvers.scale import payoff_range
+from solvers.protocol.checks import without_slope_unless
+from solvers.protocol.result import Result
+from solvers.protocol.scale import payoff_range
+from solvers.protocol.solver import TabularSolver
 
 # A flag for each leaf of a batch.
 Moving = tuple[bool, ...]

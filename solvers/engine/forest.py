@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from jaxgames import sweeps
-from jaxgames.extend import is_vectors
+from jaxgames.sweeps.vectors import is_vectors
 from solvers.engine import xla
-from solvers.engine.loop import Budget, Problem, Progress, begin, final_status, in_blocks, judged
-from solvers.result import Result
+from solvers.engine.budget import Budget
+from solvers.engine.loop import Problem, Progress, begin, final_status, in_blocks, judged
+from solvers.protocol.result import Result
 
 
 def run_forest(problem: Problem, roots: Int[Array, "P members"], budget: Budget) -> Result:

@@ -13,11 +13,11 @@ from jaxtyping import Array, Float, Int
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import varying
-from solvers.checks import check_state, checked_measurements
+from jaxgames.tracing import varying
 from solvers.engine.budget import Budget
-from solvers.protocol import Solver, TabularSolver
-from solvers.result import Result, Status, Trace
+from solvers.protocol.checks import check_state, checked_measurements
+from solvers.protocol.result import Result, Status, Trace
+from solvers.protocol.solver import Solver, TabularSolver
 
 # ``steps(solver, game, state, count)`` is the state after ``count`` more steps.
 Steps = Callable[[Solver, Any, Any, Int[Array, ""]], Any]

@@ -14,7 +14,7 @@ from jax import lax
 from jax.extend.core import ClosedJaxpr
 from jaxtyping import Array, Int, Shaped
 
-from jaxgames.extend import varying
+from jaxgames.tracing import varying
 from solvers.engine import scalars, xla
 from solvers.engine.backend import Backend
 from solvers.engine.batch import Batch

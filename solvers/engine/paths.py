@@ -10,7 +10,9 @@ import jax
 import numpy as np
 from jax.sharding import AbstractMesh, Mesh
 
-from jaxgames.extend import available_memory, device_of, is_traced, runs_now, tuned_for
+from jaxgames.core.programs import device_of
+from jaxgames.memory import available_memory
+from jaxgames.tracing import is_traced, runs_now, tuned_for
 from solvers.engine import on_chip, xla
 from solvers.engine.backend import Backend
 from solvers.engine.batch import Batch

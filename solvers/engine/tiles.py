@@ -10,13 +10,13 @@ from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, Int
 
-from jaxgames.extend import varying
+from jaxgames.tracing import varying
 from solvers.engine.audit import audited
 from solvers.engine.backend import Backend
 from solvers.engine.batch import Batch
-from solvers.engine.loop import Budget
+from solvers.engine.budget import Budget
 from solvers.engine.paths import Route
-from solvers.result import Result
+from solvers.protocol.result import Result
 
 
 def run_tiles(batch: Batch, budget: Budget, wanted: int | None = None, *, route: Route) -> Result:

@@ -8,12 +8,13 @@ import jax
 from jax import lax
 from jaxtyping import Array, Int
 
-from jaxgames.extend import platform, varying
+from jaxgames.layouts.gathers import platform
+from jaxgames.tracing import varying
 from solvers.engine.backend import Backend
 from solvers.engine.batch import Batch
+from solvers.engine.budget import Budget
 from solvers.engine.loop import (
     MAX_ITERATIONS,
-    Budget,
     Problem,
     Progress,
     Steps,
@@ -23,8 +24,8 @@ from solvers.engine.loop import (
     in_blocks,
     is_guaranteed,
 )
-from solvers.protocol import Solver
-from solvers.result import Result
+from solvers.protocol.result import Result
+from solvers.protocol.solver import Solver
 
 # A GPU waits for the host at each turn of a loop, unless the number of turns is fixed.
 STRIDE = 20

@@ -12,7 +12,8 @@ import numpy as np
 from jaxtyping import Shaped
 
 import jaxgames as jg
-from jaxgames.extend import ExactTable, over_one_denominator
+from jaxgames.normal_forms.exact_table import ExactTable
+from jaxgames.normal_forms.rationals import over_one_denominator
 from solvers.exact.equilibrium import (
     Equilibrium,
     check_two_players,

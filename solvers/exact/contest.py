@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
-from jaxgames.extend import PlanSpace
+from jaxgames.normal_forms.plan_space import PlanSpace
 
 Weights = Float[np.ndarray, " Z"]
 Plans = Shaped[np.ndarray, "_S _K"]

@@ -9,7 +9,10 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 import jaxgames as jg
-from jaxgames.extend import PlanSpace, checked_policy, is_visible, kind_of
+from jaxgames.core.policy_checks import checked_policy
+from jaxgames.errors import kind_of
+from jaxgames.normal_forms.plan_space import PlanSpace
+from jaxgames.tracing import is_visible
 from solvers.exact.challenge import Plan, find_dominator
 from solvers.exact.reduction import Reduction, Removal
 from solvers.exact.remainder import Remainder

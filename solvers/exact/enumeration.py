@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int, Shaped
 
 import jaxgames as jg
-from jaxgames.extend import ExactTable
+from jaxgames.normal_forms.exact_table import ExactTable
 from solvers.exact.bimatrix import extreme_equilibria
 from solvers.exact.equilibrium import Equilibrium, check_two_players, excess_size, gains_of
 from solvers.exact.polyhedra.arithmetic import Budget, OverBudget

@@ -11,7 +11,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 import jaxgames as jg
-from jaxgames.extend import count_strategies, describe_count, in_float64, is_visible, kind_of
+from jaxgames.errors import kind_of
+from jaxgames.normal_forms.exact_table import in_float64
+from jaxgames.normal_forms.strategies import count_strategies, describe_count
+from jaxgames.tracing import is_visible
 
 # Policies are measured this many at a time, so that every count shares one compiled program.
 _MEASURED_AT_ONCE = 64

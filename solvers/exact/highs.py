@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxgames.extend import PayoffScale, PlanSpace
+from jaxgames.core.payoff_scale import PayoffScale
+from jaxgames.normal_forms.plan_space import PlanSpace
 
 TOLERANCE = 1e-9
 

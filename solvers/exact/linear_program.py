@@ -8,13 +8,14 @@ import numpy as np
 from jaxtyping import Float
 
 import jaxgames as jg
-from jaxgames.extend import PlanSpace, unknown_name
+from jaxgames.errors import unknown_name
+from jaxgames.normal_forms.plan_space import PlanSpace
 from solvers.exact.equilibrium import check_two_players, each_of
 from solvers.exact.highs import maximize, sizes_of, units
 from solvers.exact.payoff_matrix import payoff_matrices
 from solvers.exact.polyhedra.stages import too_wide
 from solvers.exact.quasi_perfect import quasi_perfect
-from solvers.result import Result, Status, Trace
+from solvers.protocol.result import Result, Status, Trace
 
 # NashConv in float64, as a share of the payoffs at stake, at which no other attempt is made.
 EXACT = 1e-11

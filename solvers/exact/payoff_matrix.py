@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import in_float64
+from jaxgames.normal_forms.exact_table import in_float64
 from solvers.exact.highs import centred
 
 # A factored game has no table of terminals, so its matrix is read off one column at a time.

@@ -13,7 +13,8 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 import jaxgames as jg
-from jaxgames.extend import PlanSpace, exact_terminals
+from jaxgames.normal_forms.exact_table import exact_terminals
+from jaxgames.normal_forms.plan_space import PlanSpace
 from solvers.exact.polyhedra.arithmetic import Budget, OverBudget
 from solvers.exact.polyhedra.program import Optimum, Program
 from solvers.exact.polyhedra.stages import (

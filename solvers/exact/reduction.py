@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool
 
 import jaxgames as jg
-from jaxgames.extend import checked_policy
+from jaxgames.core.policy_checks import checked_policy
 
 _MOST_LINES, _MOST_INFOSETS = 40, 4
 

@@ -12,7 +12,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 import jaxgames as jg
-from jaxgames.extend import PlanSpace, in_float64
+from jaxgames.normal_forms.exact_table import in_float64
+from jaxgames.normal_forms.plan_space import PlanSpace
 from solvers.exact.challenge import NOISE
 from solvers.exact.contest import Contest, Side, random_plans, sequence_sums
 from solvers.exact.highs import centred

@@ -11,16 +11,17 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Shaped
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import nan_unless, over_batch
+from jaxgames.core.batching import over_batch
 from jaxgames.sweeps import Vector, Vectors
-from solvers.averaging import Average
-from solvers.checks import check_count, is_sound
+from jaxgames.tracing import nan_unless
 from solvers.fictitious import responses
-from solvers.keys import threefry_key
-from solvers.protocol import TabularSolver
-from solvers.pytree import swept_shapes
-from solvers.scale import payoff_unit
-from solvers.schedules import Scheduled, value_at
+from solvers.protocol.averaging import Average
+from solvers.protocol.checks import check_count, is_sound
+from solvers.protocol.hyperparameters import swept_shapes
+from solvers.protocol.keys import threefry_key
+from solvers.protocol.scale import payoff_unit
+from solvers.protocol.schedules import Scheduled, value_at
+from solvers.protocol.solver import TabularSolver
 
 
 class FictitiousState(NamedTuple):

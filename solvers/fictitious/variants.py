@@ -9,11 +9,10 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vectors
-from solvers.averaging import Average
-from solvers.checks import check_choice, check_range
 from solvers.fictitious.update import Averager, FictitiousState
-from solvers.policy_options import check_rows, fitting, store_rows
-from solvers.scale import counterfactual_range
+from solvers.protocol.averaging import Average
+from solvers.protocol.checks import check_choice, check_range, check_rows, fitting, store_rows
+from solvers.protocol.scale import counterfactual_range
 
 
 class XFP(Averager):

@@ -6,14 +6,7 @@ from typing import Any
 import numpy as np
 
 import jaxgames as jg
-from jaxgames.extend import is_visible, kind_of
-
-
-def check_game(game: Any) -> None:
-    if not isinstance(game, jg.Game):
-        raise jg.GameError(f"expected a Game, not {kind_of(game)}")
-    if 0 in game.batch_shape:
-        raise jg.GameError(f"the batch of shape {list(game.batch_shape)} is empty")
+from jaxgames.tracing import is_visible
 
 
 def check_numbers(what: str, values: Any, least: float = -math.inf, infinite: bool = False) -> None:

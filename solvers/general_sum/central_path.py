@@ -22,7 +22,7 @@ from jax import lax
 from jax.scipy.linalg import lu_factor, lu_solve
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxgames.extend import varying
+from jaxgames.tracing import varying
 from solvers.general_sum.polytope import RESTARTS, Polytope
 
 Point = Float[Array, " coordinates"]

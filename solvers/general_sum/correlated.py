@@ -8,13 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxgames as jg
-from jaxgames.extend import common_shape, device_of, is_visible, runs_now, unknown_name
+from jaxgames.core.batching import common_shape
+from jaxgames.core.game import check_has_games
+from jaxgames.core.programs import device_of
+from jaxgames.errors import unknown_name
+from jaxgames.tracing import is_visible, runs_now
+from solvers.engine.threads import map_games
 from solvers.general_sum import copies
-from solvers.general_sum.arguments import check_game, check_numbers
-from solvers.general_sum.batches import map_games
+from solvers.general_sum.arguments import check_numbers
 from solvers.general_sum.correlated_program import best_vertex
 from solvers.general_sum.correlated_search import CorrelatedResult, measured, search, welfare
-from solvers.result import Status
+from solvers.protocol.result import Status
 
 OBJECTIVES = ("welfare", "entropy")
 # The host's matrix is sparse. The device's is dense, and each step multiplies it by its transpose.
@@ -45,7 +49,7 @@ def correlated_equilibrium(
     Raises:
         GameError: The game is too large.
     """
-    check_game(game)
+    check_has_games(game)
     game = jg.reduced_normal_form(game)
     shape, coarse = game.payoffs.shape[-game.num_players :], bool(coarse)
     weights = _weights(objective, shape, game.dtype)

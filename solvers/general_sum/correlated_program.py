@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Float
 
 import jaxgames as jg
-from jaxgames.extend import PlanSpace, as_fractions, over_one_denominator
+from jaxgames.normal_forms.plan_space import PlanSpace
+from jaxgames.normal_forms.rationals import as_fractions, over_one_denominator
 from solvers.exact.highs import centred, maximize, sizes_of, units
 from solvers.exact.polyhedra.arithmetic import Budget, OverBudget
 from solvers.exact.polyhedra.stages import LAST_RESORT

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 import jaxgames as jg
-from jaxgames.extend import nan_unless
+from jaxgames.tracing import nan_unless
 from solvers.general_sum import copies
 from solvers.general_sum.profiles import incentives
 from solvers.general_sum.programs import maximize

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 import jaxgames as jg
-from jaxgames.extend import nan_unless
+from jaxgames.tracing import nan_unless
 from solvers.general_sum import copies
 from solvers.general_sum.markov_chain import stationary
 from solvers.general_sum.rates import Graded, Rates

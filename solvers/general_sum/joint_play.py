@@ -6,11 +6,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.averaging import compensated
 from solvers.general_sum.profiles import independent
-from solvers.protocol import Solver
-from solvers.regret import RegretMatching
+from solvers.protocol.averaging import compensated
+from solvers.protocol.solver import Solver
 from solvers.regret.update import RegretState
+from solvers.regret.variants import RegretMatching
 
 
 class JointState(NamedTuple):

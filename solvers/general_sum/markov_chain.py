@@ -17,7 +17,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgames.extend import varying
+from jaxgames.tracing import varying
 from solvers.general_sum.rates import Graded, Plain, Rates
 
 # A loop needs one shape, so the matrix shrinks in stages, of at least this many states.

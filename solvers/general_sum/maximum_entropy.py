@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 import jaxgames as jg
-from jaxgames.extend import nan_unless
+from jaxgames.tracing import nan_unless
 from solvers.general_sum.programs import Optimum, maximize
 from solvers.general_sum.verdict import default_tolerance, range_in_play, rounding_of, status_of
 

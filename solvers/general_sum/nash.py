@@ -4,11 +4,12 @@ import jax.numpy as jnp
 from jaxtyping import ArrayLike
 
 import jaxgames as jg
-from solvers.checks import check_count
-from solvers.general_sum.arguments import check_game, check_numbers
-from solvers.general_sum.batches import map_games
+from jaxgames.core.game import check_has_games
+from solvers.engine.threads import map_games
+from solvers.general_sum.arguments import check_numbers
 from solvers.general_sum.nash_search import search
-from solvers.result import Result
+from solvers.protocol.checks import check_count
+from solvers.protocol.result import Result
 
 # Each step factors a dense matrix with a row for every sequence and infoset.
 MAX_UNKNOWNS = 4096
@@ -39,7 +40,7 @@ def nash_equilibrium(
     Raises:
         GameError: The game is too large.
     """
-    check_game(game)
+    check_has_games(game)
     unknowns = sum(own.shape[0] + int(own.num_actions.sum()) for own in game.treeplexes)
     if unknowns > MAX_UNKNOWNS:
         raise jg.GameError(

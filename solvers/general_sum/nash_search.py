@@ -15,14 +15,16 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import PayoffScale, nan_unless, nash_conv_ceiling, varying
+from jaxgames.core.payoff_scale import PayoffScale
+from jaxgames.policies.metrics import nash_conv_ceiling
 from jaxgames.sweeps import Vectors
+from jaxgames.tracing import nan_unless, varying
 from solvers.general_sum.central_path import follow
 from solvers.general_sum.polytope import Polytope
 from solvers.general_sum.profiles import shortfalls
 from solvers.general_sum.verdict import SPREAD, default_tolerance, range_in_play, status_of
-from solvers.result import Result, Status, Trace
-from solvers.scale import payoff_range, payoff_unit
+from solvers.protocol.result import Result, Status, Trace
+from solvers.protocol.scale import payoff_range, payoff_unit
 
 Sequences = Float[Array, " S"]
 

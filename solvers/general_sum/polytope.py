@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 import jaxgames as jg
-from jaxgames.extend import PlanSpace
+from jaxgames.normal_forms.plan_space import PlanSpace
 
 RESTARTS = 8
 # The standard deviation of the logits of the first starting policy, and of the later ones.

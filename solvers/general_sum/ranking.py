@@ -10,17 +10,13 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 import jaxgames as jg
-from jaxgames.extend import (
-    count_strategies,
-    describe_count,
-    finite_array,
-    is_visible,
-    runs_now,
-    unrounded,
-)
+from jaxgames.core.game import check_has_games
+from jaxgames.core.numbers import finite_array, unrounded
+from jaxgames.normal_forms.strategies import count_strategies, describe_count
+from jaxgames.tracing import is_visible, runs_now
+from solvers.engine.threads import map_games
 from solvers.general_sum import evolution
-from solvers.general_sum.arguments import check_game, check_numbers
-from solvers.general_sum.batches import map_games
+from solvers.general_sum.arguments import check_numbers
 from solvers.general_sum.maximum_entropy import NashAverage, cross_table, rate
 
 # Both methods hold a dense square matrix with this many rows, and take time as its cube.
@@ -53,7 +49,7 @@ def alpha_rank(game: Any, alpha: ArrayLike, population: ArrayLike = 50) -> Float
         table = _scores("alpha_rank", game, square=True)
         rank, batch, given = evolution.of_agents, table.shape[:-2], unrounded(game, table.dtype)
     else:
-        check_game(game)
+        check_has_games(game)
         profiles = math.prod(count_strategies(game, p) for p in range(game.num_players))
         check_states("alpha_rank", profiles, "profiles")
         game, rank, batch = jg.reduced_normal_form(game), evolution.of_game, game.batch_shape

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, DTypeLike, Float, Int
 
 import jaxgames as jg
-from jaxgames.extend import PayoffScale
-from solvers.result import Status
-from solvers.scale import payoff_range
+from jaxgames.core.payoff_scale import PayoffScale
+from solvers.protocol.result import Status
+from solvers.protocol.scale import payoff_range
 
 # A range counts for at most this many times the payoffs that play meets.
 SPREAD = 64

@@ -10,8 +10,8 @@ from solvers.learning.muon import BRISK_MUON
 from solvers.learning.reservoir_learner import ReservoirKnowledge, ReservoirLearner
 from solvers.learning.settings import Presets, count
 from solvers.learning.traversal import Rows, Traversal, sample_externally
-from solvers.pytree import static
-from solvers.schedules import LinearSchedule, PowerSchedule
+from solvers.protocol.hyperparameters import static
+from solvers.protocol.schedules import LinearSchedule, PowerSchedule
 
 
 class DeepCFR(ReservoirLearner):

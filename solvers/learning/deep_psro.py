@@ -11,8 +11,8 @@ from solvers.learning.dqn import DQN
 from solvers.learning.settings import Presets, preset_for
 from solvers.population import meta_solvers
 from solvers.population.psro import PSRO, PopulationState
-from solvers.protocol import Solver
-from solvers.result import Status
+from solvers.protocol.result import Status
+from solvers.protocol.solver import Solver
 
 # By default a population's plans have at most so many entries.
 MAX_ENTRIES = 2**28

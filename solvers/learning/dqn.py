@@ -8,15 +8,16 @@ import optax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 import jaxgames as jg
-from jaxgames.extend import checked_table, varying
+from jaxgames.playing.environments import checked_table
+from jaxgames.tracing import varying
 from solvers.learning.choices import greedy
 from solvers.learning.experience import actor_for, in_turn, play_responses
 from solvers.learning.learner import LearnerState, Playable
 from solvers.learning.networks import NetworkPolicy
 from solvers.learning.q_network import ActionValues, DeepQLearner
 from solvers.learning.settings import Presets, count
-from solvers.pytree import with_fields
-from solvers.schedules import PowerSchedule
+from solvers.protocol.hyperparameters import with_fields
+from solvers.protocol.schedules import PowerSchedule
 
 
 class DQN(DeepQLearner):

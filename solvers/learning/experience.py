@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from jaxgames.extend import platform
+from jaxgames.layouts.gathers import platform
 
 # Maps a batch of observations to action probabilities.
 Actor = Callable[[Any], Array]

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, PRNGKeyArray, UInt32
 
 import jaxgames as jg
-from jaxgames.extend import fast_key
-from solvers.keys import threefry_key
+from jaxgames.playing.keys import fast_key
 from solvers.learning.choices import proportional
 from solvers.learning.settings import Presets, check_settings, preset_for, rates_after
-from solvers.protocol import Solver
-from solvers.pytree import with_fields
-from solvers.result import Status
+from solvers.protocol.hyperparameters import with_fields
+from solvers.protocol.keys import threefry_key
+from solvers.protocol.result import Status
+from solvers.protocol.solver import Solver
 
 Playable = jg.Game | jg.Environment
 

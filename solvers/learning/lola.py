@@ -7,12 +7,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from jaxgames.extend import IteratedGame, checked_table, kind_of
-from solvers.checks import check_range
-from solvers.keys import threefry_key
+from jaxgames.errors import kind_of
+from jaxgames.forms.matrix.repetition import IteratedGame
+from jaxgames.playing.environments import checked_table
 from solvers.learning.choices import softmax
-from solvers.protocol import Solver
-from solvers.schedules import Scheduled, value_at
+from solvers.protocol.checks import check_range
+from solvers.protocol.keys import threefry_key
+from solvers.protocol.schedules import Scheduled, value_at
+from solvers.protocol.solver import Solver
 
 Logits = tuple[Float[Array, "I A"], ...]
 

@@ -10,13 +10,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from jaxgames.extend import FEWEST_SAMPLES, margin_of
-from solvers.checks import check_count
-from solvers.driver import solve
-from solvers.keys import threefry_key
+from jaxgames.playing.episodes import FEWEST_SAMPLES, margin_of
 from solvers.learning.dqn import DQN
 from solvers.learning.experience import actor_for, play_responses
 from solvers.learning.learner import Playable
+from solvers.protocol.checks import check_count
+from solvers.protocol.keys import threefry_key
+from solvers.solving import solve
 
 EPISODES_AT_ONCE = 2048
 

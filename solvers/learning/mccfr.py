@@ -6,7 +6,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.checks import check_choice
 from solvers.learning.choices import proportional
 from solvers.learning.learner import Learner, tabular
 from solvers.learning.settings import Presets, count, rate
@@ -18,7 +17,8 @@ from solvers.learning.traversal import (
     sample_outcomes,
     traverser_at,
 )
-from solvers.pytree import static
+from solvers.protocol.checks import check_choice
+from solvers.protocol.hyperparameters import static
 
 
 class MCCFRKnowledge(NamedTuple):

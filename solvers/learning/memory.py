@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 
-from jaxgames.extend import stored
+from jaxgames.layouts.gathers import stored
 
 # A reservoir counts items exactly up to here. Each further unit of its count stands for a factor
 # of exp(COARSE / MAX_SEEN), so the rest of an int32 is room for 10²³ items.

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxgames.extend import is_traced, platform
+from jaxgames.layouts.gathers import platform
+from jaxgames.tracing import is_traced
 from solvers.learning.muon import stacked
 
 Finished: TypeAlias = optax.GradientTransformation | optax.MultiSteps

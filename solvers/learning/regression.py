@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 import jaxgames as jg
-from jaxgames.extend import padded_rows
+from jaxgames.layouts.gathers import padded_rows
 from solvers.learning.choices import Legal, Row, log_softmax
 from solvers.learning.experience import blank_observation
 from solvers.learning.memory import CircularMemory, Memory

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.checks import check_choice
 from solvers.learning.advantage import AdvantageLearner, Regression, match_regrets
 from solvers.learning.choices import proportional, softmax
 from solvers.learning.history import History, NetworkMixture
@@ -18,7 +17,8 @@ from solvers.learning.regression import Example, blank_example
 from solvers.learning.settings import count, rate
 from solvers.learning.sums import added
 from solvers.learning.traversal import Rows, Traversal, for_average, traverser_at
-from solvers.pytree import static
+from solvers.protocol.checks import check_choice
+from solvers.protocol.hyperparameters import static
 
 
 class ReservoirKnowledge(NamedTuple):

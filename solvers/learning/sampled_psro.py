@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from jaxgames.extend import choose, is_visible, nan_unless, varying
+from jaxgames.playing.episodes import choose
+from jaxgames.tracing import is_visible, nan_unless, varying
 from solvers.learning.choices import boltzmann
 from solvers.learning.ensemble import Ensemble
 from solvers.learning.experience import Actor, in_turn, play_responses, standardized

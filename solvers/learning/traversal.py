@@ -13,7 +13,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 import jaxgames as jg
-from jaxgames.extend import choose, nan_unless, unrolls, varying
+from jaxgames.layouts.gathers import unrolls
+from jaxgames.playing.episodes import choose
+from jaxgames.tracing import nan_unless, varying
 from solvers.learning.choices import explore, of_action
 from solvers.learning.experience import Actor, scan_steps, standardized
 

@@ -6,14 +6,14 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import varying
+from jaxgames.tracing import varying
 from solvers.general_sum.maximum_entropy import most_even_pair
 from solvers.population.joint import JOINT
 from solvers.population.population import Population
 from solvers.population.replicator import ProjectedReplicator
 from solvers.population.simplex import solve_matrix
-from solvers.protocol import Solver
-from solvers.regret import RegretMatching
+from solvers.protocol.solver import Solver
+from solvers.regret.variants import RegretMatching
 
 MetaStrategy = Float[Array, "P K"]
 

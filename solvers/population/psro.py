@@ -10,20 +10,22 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import count_strategies, is_visible, nan_unless, run_compiled, runs_now
+from jaxgames.core.programs import run_compiled
+from jaxgames.normal_forms.strategies import count_strategies
 from jaxgames.sweeps import Vectors
-from solvers.checks import check_choice, check_count, is_sound
+from jaxgames.tracing import is_visible, nan_unless, runs_now
 from solvers.engine.loop import is_guaranteed
 from solvers.general_sum.profiles import independent
-from solvers.keys import threefry_key
 from solvers.population import joint, meta_solvers, oracles
 from solvers.population.capacity import affordable, check_fits
 from solvers.population.oracles import LearningOracle, Oracle
 from solvers.population.population import Population
-from solvers.protocol import Solver, TabularSolver
-from solvers.pytree import static
-from solvers.result import Status
-from solvers.scale import payoff_unit
+from solvers.protocol.checks import check_choice, check_count, is_sound
+from solvers.protocol.hyperparameters import static
+from solvers.protocol.keys import threefry_key
+from solvers.protocol.result import Status
+from solvers.protocol.scale import payoff_unit
+from solvers.protocol.solver import Solver, TabularSolver
 
 
 class PopulationState(NamedTuple):

@@ -21,8 +21,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgames.extend import varying
-from solvers.tableau import Tableau
+from jaxgames.tracing import varying
+from solvers.numerics.tableau import Tableau
 
 Index = Int[Array, ""]
 Mixtures = tuple[Float[Array, " M"], Float[Array, " N"]]

@@ -8,13 +8,13 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import nan_unless
 from jaxgames.sweeps import Vector, Vectors
-from solvers.averaging import Average
-from solvers.checks import check_count, check_range, is_sound
+from jaxgames.tracing import nan_unless
 from solvers.fictitious import responses
-from solvers.protocol import TabularSolver
-from solvers.pytree import static
+from solvers.protocol.averaging import Average
+from solvers.protocol.checks import check_count, check_range, is_sound
+from solvers.protocol.hyperparameters import static
+from solvers.protocol.solver import TabularSolver
 from solvers.regret.update import counterfactual_regret
 
 # A float too large to count by ones is brought up to date once in this many iterations.

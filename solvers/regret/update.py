@@ -11,10 +11,10 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
-from solvers.averaging import Average
-from solvers.protocol import TabularSolver
-from solvers.scale import payoff_unit
-from solvers.schedules import Scheduled, value_at
+from solvers.protocol.averaging import Average
+from solvers.protocol.scale import payoff_unit
+from solvers.protocol.schedules import Scheduled, value_at
+from solvers.protocol.solver import TabularSolver
 
 
 class RegretState(NamedTuple):

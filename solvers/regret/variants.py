@@ -12,9 +12,9 @@ from typing import Self
 
 from jaxtyping import ArrayLike
 
-from solvers.checks import check_choice, check_range
+from solvers.protocol.checks import check_choice, check_range
+from solvers.protocol.schedules import LinearSchedule, Scheduled
 from solvers.regret.update import RegretMinimizer, Rule
-from solvers.schedules import LinearSchedule, Scheduled
 
 
 class _Variant(RegretMinimizer):

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxgames.extend import varying
+from jaxgames.tracing import varying
 from solvers.regularized.linear_systems import largest_size, solve_roughly
 
 Point = Float[Array, " coordinates"]

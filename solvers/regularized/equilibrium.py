@@ -10,12 +10,13 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import nan_unless, over_batch, varying
-from solvers.checks import without_slope_unless
+from jaxgames.core.batching import over_batch
+from jaxgames.tracing import nan_unless, varying
+from solvers.protocol.checks import without_slope_unless
+from solvers.protocol.scale import payoff_range
 from solvers.regularized.continuation import follow
 from solvers.regularized.linear_systems import solve_differentiably
 from solvers.regularized.logit_response import Logits, policies_of, respond, zero_logits
-from solvers.scale import payoff_range
 
 # How many roundings of the largest payoff a value may be off by.
 ROUNDINGS = 16

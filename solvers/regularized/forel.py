@@ -12,13 +12,12 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vectors
-from solvers.averaging import Average
-from solvers.checks import check_choice, check_range
-from solvers.policy_options import check_rows, store_rows
-from solvers.protocol import TabularSolver
+from solvers.protocol.averaging import Average
+from solvers.protocol.checks import check_choice, check_range, check_rows, store_rows
+from solvers.protocol.scale import counterfactual_range, payoff_unit
+from solvers.protocol.solver import TabularSolver
 from solvers.regularized.magnets import logits_of, magnet_logits, path_sums, zero_sum_rewards
 from solvers.regularized.regularizers import REGULARIZERS, centred, choose
-from solvers.scale import counterfactual_range, payoff_unit
 
 # The default time steps, in units of 1 / the range of counterfactual values. The Euclidean flow has
 # kinks where it meets the boundary, and Runge-Kutta loses its order there.

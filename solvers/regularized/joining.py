@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 import jaxgames as jg
-from jaxgames.extend import Structure, Treeplex
+from jaxgames.core.structure import Structure, Treeplex
 
 
 @functools.lru_cache(maxsize=8)

@@ -9,7 +9,7 @@ from jax import lax
 from jax.scipy.linalg import lu_factor, lu_solve, solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from jaxgames.extend import varying
+from jaxgames.tracing import varying
 
 Vector = Float[Array, " n"]
 Map = Callable[[Vector], Vector]

@@ -11,12 +11,11 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
-from solvers.checks import check_choice, check_range
-from solvers.policy_options import check_rows, store_rows
-from solvers.protocol import TabularSolver
+from solvers.protocol.checks import check_choice, check_range, check_rows, store_rows
+from solvers.protocol.scale import counterfactual_range, payoff_range, payoff_unit
+from solvers.protocol.schedules import Scheduled, value_at
+from solvers.protocol.solver import TabularSolver
 from solvers.regularized.magnets import logits_of, magnet_logits, path_sums, zero_sum_rewards
-from solvers.scale import counterfactual_range, payoff_range, payoff_unit
-from solvers.schedules import Scheduled, value_at
 
 
 class MMDState(NamedTuple):

@@ -9,13 +9,13 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
-from solvers.averaging import Average
-from solvers.checks import check_choice, check_range
-from solvers.protocol import TabularSolver
+from solvers.protocol.averaging import Average
+from solvers.protocol.checks import check_choice, check_range
+from solvers.protocol.scale import counterfactual_range, payoff_unit
+from solvers.protocol.schedules import Scheduled, value_at
+from solvers.protocol.solver import TabularSolver
 from solvers.regularized.magnets import logits_of
 from solvers.regularized.regularizers import REGULARIZERS, choose
-from solvers.scale import counterfactual_range, payoff_unit
-from solvers.schedules import Scheduled, value_at
 
 # The default steps, in units of 1 / the range of counterfactual values.
 FIRST_PLAIN_STEP, OPTIMISTIC_STEP = 16.0, 0.5

@@ -7,8 +7,11 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 import jaxgames as jg
-from jaxgames.extend import is_visible, kind_of, run_compiled, unknown_name
-from solvers.checks import check_count
+from jaxgames.core.game import check_is_game
+from jaxgames.core.programs import run_compiled
+from jaxgames.errors import unknown_name
+from jaxgames.tracing import is_visible
+from solvers.protocol.checks import check_count
 from solvers.regularized.equilibrium import QREResult, equilibria
 
 FORMS = ("sequence", "agent")
@@ -38,8 +41,7 @@ def qre(
             stops it, and has converged if the residual is no more than rounding explains.
         max_steps: How many steps along the branch to try.
     """
-    if not isinstance(game, jg.Game):
-        raise jg.GameError(f"expected a Game, not {kind_of(game)}")
+    check_is_game(game)
     if form not in FORMS:
         raise unknown_name("form of qre:", form, FORMS)
     _check_positive("temperature", temperature)

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 import jaxgames as jg
-from jaxgames.extend import nan_unless
 from jaxgames.sweeps import Vectors
-from solvers.checks import check_range, is_sound
+from jaxgames.tracing import nan_unless
+from solvers.protocol.checks import check_range, is_sound
 from solvers.regularized.mmd import MMD, MMDState
 
 

@@ -23,7 +23,7 @@ import jax
 import numpy as np
 
 from jaxgames import GameError
-from jaxgames.extend import PathLike, atomic_write, check_writable, naming
+from jaxgames.io.disk import PathLike, atomic_write, check_writable, naming
 from solvers.running.hosts import greatest, jointly
 from solvers.running.identity import Identity
 from solvers.running.storage import is_checkpoint, read_arrays, write_arrays

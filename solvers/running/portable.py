@@ -10,12 +10,13 @@ import numpy as np
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import is_vectors, over_batch
+from jaxgames.core.batching import over_batch
+from jaxgames.sweeps.vectors import is_vectors
 from solvers.fictitious.update import FictitiousState
-from solvers.host_arrays import is_key, plain_array
 from solvers.population.xdo import XDOState
+from solvers.protocol.keys import is_key, plain_array
+from solvers.protocol.scale import payoff_unit
 from solvers.regret.update import RegretState
-from solvers.scale import payoff_unit
 
 
 def state_to_arrays(game: Any, state: Any, batch_axes: int) -> dict[str, np.ndarray]:

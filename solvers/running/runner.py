@@ -12,13 +12,13 @@ from jax.sharding import Mesh
 from jaxtyping import ArrayLike, Float, PRNGKeyArray, Shaped
 
 import jaxgames as jg
-from jaxgames.extend import PathLike, is_traced, is_visible, naming
-from solvers.checks import checked_records
-from solvers.driver import checked_budget, checked_solver, flat_batch
+from jaxgames.io.disk import PathLike, naming
+from jaxgames.tracing import is_traced, is_visible
 from solvers.engine.loop import Measure
-from solvers.keys import typed_key
-from solvers.protocol import Solver
-from solvers.result import Result, Trace
+from solvers.protocol.checks import checked_records
+from solvers.protocol.keys import typed_key
+from solvers.protocol.result import Result, Trace
+from solvers.protocol.solver import Solver
 from solvers.running.checkpoints import Checkpoints, open_checkpoints
 from solvers.running.chunks import Chunks, Snapshot
 from solvers.running.hosts import greatest
@@ -28,6 +28,7 @@ from solvers.running.pacing import Pace, chunk_seconds
 from solvers.running.portable import from_first_release
 from solvers.running.progress import passing_note, progress_bar
 from solvers.running.stopwatch import Stopwatch
+from solvers.solving import checked_budget, checked_solver, flat_batch
 
 
 @jax.tree_util.register_dataclass

@@ -15,7 +15,7 @@ import jax
 import numpy as np
 
 from jaxgames import GameError
-from jaxgames.extend import atomic_write
+from jaxgames.io.disk import atomic_write
 
 CHECKSUM = "checksum"
 # Orbax takes a path as a pattern, and tensorstore takes a backslash as a separator.

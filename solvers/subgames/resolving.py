@@ -11,21 +11,23 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 import jaxgames as jg
-from jaxgames.extend import (
-    Cut,
-    check_reached,
-    checked_policy,
-    cut_at,
-    is_visible,
-    nan_unless,
-    run_compiled,
-    with_beliefs,
+from jaxgames.core.cuts import Cut
+from jaxgames.core.policy_checks import checked_policy
+from jaxgames.core.programs import run_compiled
+from jaxgames.policies.subgames import check_reached, cut_at, with_beliefs
+from jaxgames.tracing import is_visible, nan_unless
+from solvers.protocol.result import Result, Status
+from solvers.protocol.solver import Solver
+from solvers.solving import solve
+from solvers.subgames.splicing import (
+    assessed,
+    believed,
+    entry_values,
+    excess,
+    gadget_game,
+    part_of,
+    spliced,
 )
-from solvers.driver import solve
-from solvers.protocol import Solver
-from solvers.result import Result, Status
-from solvers.subgames.gadgets import entry_values, excess, gadget_game
-from solvers.subgames.splicing import assessed, believed, part_of, spliced
 
 
 @jax.tree_util.register_dataclass

@@ -11,9 +11,9 @@ import pytest
 import jaxgames as jg
 import solvers
 from jaxgames import sweeps
-from jaxgames.describing import walk
-from jaxgames.describing.builder import TreeBuilder
-from jaxgames.describing.tree import CHANCE, TERMINAL
+from jaxgames.rules import walk
+from jaxgames.rules.node_list import TreeBuilder
+from jaxgames.rules.tree import CHANCE, TERMINAL
 
 
 @dataclasses.dataclass

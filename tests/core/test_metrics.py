@@ -4,7 +4,7 @@ import pytest
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.core import kernels
+from jaxgames.layouts import gathers
 
 
 def random_policy(game, seed):
@@ -123,7 +123,7 @@ def test_the_code_for_a_tpu_gives_the_same_numbers(monkeypatch):
     game = jg.load("leduc_poker")
     policy = random_policy(game, 0)
     expected = jg.deviation_gains(game, policy)
-    monkeypatch.setattr(kernels, "platform", lambda: "tpu")
+    monkeypatch.setattr(gathers, "platform", lambda: "tpu")
 
     @jax.jit
     def gains(game):

@@ -11,9 +11,9 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.describing.expressions import BINARY, UNARY
-from jaxgames.describing.tree import CHANCE
 from jaxgames.io.arrays import read_npz, write_npz
+from jaxgames.rules.expressions import BINARY, UNARY
+from jaxgames.rules.tree import CHANCE
 
 KUHN = jg.load("kuhn_poker")
 BET, ODDS = jg.parameter("bet", 1.0), jg.parameter("odds", 0.3)

@@ -10,7 +10,9 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import checked_table, infoset_losses, nan_unless
+from jaxgames.playing.environments import checked_table
+from jaxgames.policies.metrics import infoset_losses
+from jaxgames.tracing import nan_unless
 
 KUHN, KEY = jg.load("kuhn_poker"), jax.random.key(0)
 UNIFORM, PLAYED = jg.uniform_policy(KUHN), jg.environment(KUHN)

@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import run_compiled
+from jaxgames.core.programs import run_compiled
 from jaxgames.tracing import default_device
 from solvers.running import checkpoints, runner
 

@@ -9,11 +9,12 @@ from jax.sharding import AbstractDevice, AbstractMesh, use_abstract_mesh
 import jaxgames as jg
 import solvers
 from jaxgames import sweeps
-from jaxgames.core import kernels
+from jaxgames.layouts import gathers
 from solvers import registry
 from solvers.engine import on_chip, scalars
 from solvers.engine.batch import Batch
-from solvers.engine.loop import Budget, Problem
+from solvers.engine.budget import Budget
+from solvers.engine.loop import Problem
 from solvers.registry import family
 
 SOLVERS = pytest.mark.parametrize(
@@ -31,7 +32,7 @@ HOPPER = SimpleNamespace(compute_capability="9.0")
 
 @pytest.fixture(autouse=True)
 def sweeps_for_a_gpu(monkeypatch):
-    monkeypatch.setattr(kernels, "platform", lambda: "gpu")
+    monkeypatch.setattr(gathers, "platform", lambda: "gpu")
 
 
 def random_kuhn(size):

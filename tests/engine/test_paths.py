@@ -7,13 +7,14 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.core import policies, programs
+from jaxgames.core import programs
+from jaxgames.policies import plans
 from solvers import Status
-from solvers.driver import flat_batch
 from solvers.engine import chunks, paths, tiles, xla
 from solvers.engine.backend import Backend
-from solvers.engine.loop import Budget
-from solvers.host_arrays import without_keys
+from solvers.engine.budget import Budget
+from solvers.protocol.keys import without_keys
+from solvers.solving import flat_batch
 
 CFR, RPS = solvers.CFR(), jg.load("biased_rps")
 on_a_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="a CPU's paths")
@@ -137,11 +138,11 @@ def test_large_tables_are_arguments_and_not_constants(monkeypatch):
     metric = {"metric": jg.sweeps.values_and_gains, "static": ()}
     for function, arguments, static in (
         (tiles.run_tiles, (batch, Budget(1, 1, 1)), {"route": paths.choose(batch)}),
-        (policies._evaluate, (game, uniform), metric),
+        (plans._evaluate, (game, uniform), metric),
     ):
         program, tables = programs.program_for(function, arguments, (), **static)
         lines = program.lower(*tables, *arguments).as_text().splitlines()
         # A byte takes two characters.
         assert max(len(line) for line in lines if "stablehlo.constant" in line) < 2500
-    gains = programs.run_compiled(policies._evaluate, game, uniform, **metric)[1]
+    gains = programs.run_compiled(plans._evaluate, game, uniform, **metric)[1]
     assert float(gains.sum()) == pytest.approx(4.747222, rel=1e-5)

@@ -8,7 +8,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import ExactTable
+from jaxgames.normal_forms.exact_table import ExactTable
 from solvers.exact import bimatrix
 from solvers.exact.polyhedra.arithmetic import Budget
 

@@ -11,7 +11,7 @@ import pytest
 import jaxgames as jg
 import solvers
 from jaxgames import sweeps
-from jaxgames.core.registry import FORMS
+from jaxgames.core.game import FORMS
 
 pytestmark = pytest.mark.parametrize("form", sorted(FORMS))
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
-from jaxgames.describing.tree import CHANCE
 from jaxgames.games.limit_poker import card_names
+from jaxgames.rules.tree import CHANCE
 
 
 def battleship(width, height, sizes, shots, values="1", repeated=False, multiplier=1.0):

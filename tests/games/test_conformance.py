@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
-from jaxgames.describing.tree import Description
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games import GAMES
+from jaxgames.rules.tree import Description
 
 VARIANTS = [
     "kuhn_poker(players=3)",

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
-from jaxgames.extend import OpenSpielRows, Structure
+from jaxgames.core.structure import OpenSpielRows, Structure
 from jaxgames.io.openspiel_counterparts import COUNTERPARTS
 
 GOOFSPIEL = "goofspiel(num_cards=3,imp_info=True,points_order=descending)"

@@ -12,9 +12,13 @@ from jax.extend.core import jaxprs_in_params
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import tuned_for
-from solvers.learning import FSP, MCCFR, NFSP, DeepCFR, DeepMMD
+from jaxgames.tracing import tuned_for
+from solvers.learning.deep_cfr import DeepCFR
+from solvers.learning.deep_mmd import DeepMMD
 from solvers.learning.experience import in_turn, standardized
+from solvers.learning.fsp import FSP
+from solvers.learning.mccfr import MCCFR
+from solvers.learning.nfsp import NFSP
 from solvers.learning.sums import added
 from tests.resident.stand_in import DescribedCard
 

@@ -11,10 +11,13 @@ from jax.extend.core import jaxprs_in_params
 
 import jaxgames as jg
 import solvers
-from solvers.driver import checked_budget
-from solvers.learning import ESCHER, PPO, DeepPSRO, SampledPSRO, deep_psro, learner
-from solvers.learning.ppo import lambda_returns
+from solvers.learning import deep_psro, learner
+from solvers.learning.deep_psro import DeepPSRO
+from solvers.learning.escher import ESCHER
+from solvers.learning.ppo import PPO, lambda_returns
 from solvers.learning.regression import merge
+from solvers.learning.sampled_psro import SampledPSRO
+from solvers.solving import checked_budget
 
 KEY, KUHN = jax.random.key(0), jg.load("kuhn_poker")
 PLAIN = {"width": 32, "depth": 1, "optimizer": optax.adam}

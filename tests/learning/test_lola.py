@@ -4,7 +4,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from solvers.learning import LOLA
+from solvers.learning.lola import LOLA
 
 
 def test_a_step_on_a_matrix_game_is_the_closed_form(x64):

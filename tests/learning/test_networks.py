@@ -11,7 +11,8 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from solvers.learning import DQN, DeepMMD
+from solvers.learning.deep_mmd import DeepMMD
+from solvers.learning.dqn import DQN
 from solvers.learning.muon import BRISK_MUON, stacked
 
 KEY, GAME = jax.random.key(0), jg.load("matching_pennies")

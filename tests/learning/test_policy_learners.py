@@ -12,11 +12,16 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from solvers.learning import ARMAC, DREAM, MCCFR, SDCFR, DeepCFR, DeepMMD, NeuRD
 from solvers.learning.advantage import match_regrets
+from solvers.learning.armac import ARMAC
+from solvers.learning.deep_cfr import SDCFR, DeepCFR
+from solvers.learning.deep_mmd import DeepMMD
+from solvers.learning.dream import DREAM
 from solvers.learning.ensemble import Ensemble
 from solvers.learning.history import History
+from solvers.learning.mccfr import MCCFR
 from solvers.learning.networks import Network, NetworkPolicy
+from solvers.learning.neurd import NeuRD
 
 KEY = jax.random.key(0)
 # One layer under Adam compiles much sooner than the presets do.

@@ -9,9 +9,11 @@ import optax
 import pytest
 
 import jaxgames as jg
-from solvers.learning import MCCFR, DeepCFR, armac
+from solvers.learning import armac
 from solvers.learning.actor_critic import estimate_values
 from solvers.learning.choices import softmax
+from solvers.learning.deep_cfr import DeepCFR
+from solvers.learning.mccfr import MCCFR
 from solvers.learning.regression import Example, cross_entropy, merge, squared_errors
 from solvers.learning.traversal import sample_externally, sample_outcomes
 

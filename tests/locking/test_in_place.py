@@ -8,7 +8,6 @@ import pytest
 import jaxgames as jg
 import solvers
 from jaxgames import sweeps
-from jaxgames.core import treeplex
 from jaxgames.forms.locked import structure
 from jaxgames.forms.locked.game import LockedGame
 from jaxgames.forms.public.postflop.structure import postflop_structure
@@ -63,7 +62,7 @@ def test_both_layouts_agree(x64, monkeypatch):
 
 
 def test_locking_and_storing_list_nothing(in_place, monkeypatch, tmp_path):
-    monkeypatch.setattr(treeplex, "ROWS_AT_ONCE", 100)
+    monkeypatch.setattr("jaxgames.core.structure.ROWS_AT_ONCE", 100)
     game = turn()
     policy = jg.uniform_policy(game)
     locked = jg.lock(jg.lock(game, {0: "uniform"}), {1: policy[1]})

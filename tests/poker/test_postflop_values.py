@@ -16,8 +16,8 @@ import jaxgames as jg
 import solvers
 from jaxgames import sweeps
 from jaxgames.cards.deck import HAND_NAMES
-from jaxgames.core.layouts import boards
 from jaxgames.forms.public import showdown
+from jaxgames.layouts import boards
 from jaxgames.poker import postflop
 from solvers.registry import SOLVERS, family
 

@@ -10,7 +10,7 @@ import jaxgames as jg
 import solvers
 from jaxgames import poker
 from jaxgames.io.identity import identity
-from solvers.running import run
+from solvers.running.runner import run
 
 FILES = Path(__file__).parent / "released"
 RIVER = "river_poker('KhTc7d5s2h', pot=20, stack=200, raises=0, ranges=['KK,43o', '99'], bets='{}')"

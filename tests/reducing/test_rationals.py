@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
-from jaxgames.extend import ExactTable
-from jaxgames.reducing.rationals import as_distributions, as_fractions
+from jaxgames.normal_forms.exact_table import ExactTable
+from jaxgames.normal_forms.rationals import as_distributions, as_fractions
 
 pytestmark = pytest.mark.filterwarnings("error")
 

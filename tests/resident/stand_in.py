@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxgames.core import kernels
+from jaxgames.layouts import gathers
 from solvers.engine import paths
 from solvers.engine.resident import backend, driver, launch, loop, placement, trial
 
@@ -58,7 +58,7 @@ class Emulator:
         """Makes the CPU an NVIDIA card on which all works."""
         anywhere = backend.BACKEND._replace(platform=None)
         patch.setattr(paths, "BACKENDS", (anywhere, *paths.BACKENDS[2:]))
-        patch.setattr(kernels, "platform", lambda: "gpu")
+        patch.setattr(gathers, "platform", lambda: "gpu")
         patch.setattr(driver, "PLATFORM", "cpu")
         patch.setattr(driver, "compiled", self.compiled)
         patch.setattr(driver, "card", functools.cache(driver.card.__wrapped__))
@@ -115,7 +115,7 @@ def emulator(tmp_path_factory):
 
 @pytest.fixture
 def sweeps_for_a_gpu(monkeypatch):
-    monkeypatch.setattr(kernels, "platform", lambda: "gpu")
+    monkeypatch.setattr(gathers, "platform", lambda: "gpu")
 
 
 @pytest.fixture

@@ -16,7 +16,8 @@ from jaxgames import sweeps
 from solvers import registry
 from solvers.engine import xla
 from solvers.engine.batch import Batch
-from solvers.engine.loop import Budget, Problem
+from solvers.engine.budget import Budget
+from solvers.engine.loop import Problem
 from solvers.engine.resident import backend, driver
 from solvers.engine.resident.teams import Team
 
@@ -64,7 +65,7 @@ class Hedge(solvers.TabularSolver):
 
 COVERED = {
     name: make
-    for family in registry.FAMILIES[:-1]
+    for family in list(registry.FAMILIES)[:-1]
     for name, make in registry.family(family).items()
     if getattr(make, "lanewise", False)
 } | {"a user's": Hedge}

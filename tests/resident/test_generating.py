@@ -8,7 +8,7 @@ from jax import lax
 
 import jaxgames as jg
 import solvers
-from jaxgames.core.kernels import take, total
+from jaxgames.layouts.gathers import take, total
 from solvers.engine.batch import Batch
 from solvers.engine.loop import Problem
 from solvers.engine.resident import arithmetic, backend, driver

@@ -8,9 +8,9 @@ import pytest
 import jaxgames as jg
 import solvers
 from solvers.cli import main
-from solvers.driver import flat_batch
 from solvers.engine import paths, xla
 from solvers.engine.resident import backend, driver, loop, placement
+from solvers.solving import flat_batch
 from tests.resident.stand_in import DescribedCard
 
 CALLBACK = "custom_call @xla_buffer_python"

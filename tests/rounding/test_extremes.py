@@ -5,7 +5,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import infoset_losses
+from jaxgames.policies.metrics import infoset_losses
 from solvers import Status
 from solvers.running.portable import state_from_arrays, state_to_arrays
 

@@ -8,7 +8,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import infoset_losses
+from jaxgames.policies.metrics import infoset_losses
 from solvers.registry import family
 
 FAMILIES = map(family, ("regret", "fictitious", "regularized", "population"))

@@ -2,8 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from jaxgames.simulating.episodes import choose
-from jaxgames.simulating.keys import fast_key
+from jaxgames.playing.episodes import choose
+from jaxgames.playing.keys import fast_key
 
 
 @pytest.mark.parametrize("partitionable", [True, False])

@@ -8,14 +8,15 @@ from jaxtyping import ArrayLike
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import tuned_for
+from jaxgames.tracing import tuned_for
 from solvers import Status
-from solvers.driver import flat_batch
 from solvers.engine import paths
 from solvers.engine.batch import Batch
+from solvers.engine.budget import Budget
 from solvers.engine.chunks import run_chunks
-from solvers.engine.loop import Budget, Problem
-from solvers.schedules import Scheduled
+from solvers.engine.loop import Problem
+from solvers.protocol.schedules import Scheduled
+from solvers.solving import flat_batch
 from tests.resident.stand_in import DescribedCard
 
 pytestmark = pytest.mark.usefixtures("x64")

@@ -11,8 +11,8 @@ from jax.sharding import AbstractDevice, AbstractMesh, AxisType
 
 import jaxgames as jg
 import solvers
-from jaxgames.core import kernels
-from jaxgames.extend import tuned_for
+from jaxgames.layouts import gathers
+from jaxgames.tracing import tuned_for
 from solvers.engine import paths
 from solvers.registry import SOLVERS
 from tests.resident.stand_in import DescribedCard
@@ -119,7 +119,7 @@ def test_a_solver_lowers_for_accelerators_and_inside_shard_map(solver, backend, 
 @pytest.mark.parametrize("platform", ["cpu", "gpu", "tpu"])
 @pytest.mark.parametrize("name", ["cfr", "pdcfr_plus", "xfp", "mmd"])
 def test_the_hot_loop_has_no_scatter(name, platform, monkeypatch):
-    monkeypatch.setattr(kernels, "platform", lambda: platform)
+    monkeypatch.setattr(gathers, "platform", lambda: platform)
     game, solver = two_games()[0], SOLVERS[name]()
     step = jax.jit(lambda game, state: solver.step(game, state))
     traced = step.trace(game, jax.eval_shape(solver.init, game))

@@ -6,7 +6,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from solvers.keys import threefry_key, typed_key
+from solvers.protocol.keys import threefry_key, typed_key
 
 GAME = jg.load("matching_pennies")
 GENERATORS = ["threefry2x32", "threefry4x32", "philox2x32", "philox4x32", "rbg", "unsafe_rbg"]

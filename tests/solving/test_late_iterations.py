@@ -8,7 +8,7 @@ from scipy import optimize, sparse
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import PlanSpace
+from jaxgames.normal_forms.plan_space import PlanSpace
 from solvers.exact import highs
 
 GAME = jg.load("biased_rps")

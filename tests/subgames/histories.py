@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from jaxgames.describing.tree import CHANCE, TERMINAL
+from jaxgames.rules.tree import CHANCE, TERMINAL
 
 
 class Histories:

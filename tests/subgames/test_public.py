@@ -10,8 +10,8 @@ import pytest
 import jaxgames as jg
 import solvers
 from jaxgames import poker
-from jaxgames.describing.tree import CHANCE
 from jaxgames.forms.public.postflop.terms import UNKNOWN
+from jaxgames.rules.tree import CHANCE
 from tests.subgames.histories import Histories, random_policies
 
 # The spot and the solves are those of the manual, whose compiled programs they share.

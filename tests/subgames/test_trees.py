@@ -7,7 +7,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.describing.tree import CHANCE, TERMINAL
+from jaxgames.rules.tree import CHANCE, TERMINAL
 from tests.subgames.histories import Histories, random_policies
 
 TREES, BLUEPRINTS = 12, 16

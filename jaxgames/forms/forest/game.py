@@ -11,12 +11,11 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgames.core.game import Game
-from jaxgames.core.registry import FORMS, register_form
-from jaxgames.core.treeplex import Treeplex
-from jaxgames.describing.tree import CHANCE
+from jaxgames.core.game import FORMS, Game, register_form
+from jaxgames.core.structure import Treeplex
 from jaxgames.forms.tree.operator import SparseOperator
 from jaxgames.forms.tree.structure import SparseStructure
+from jaxgames.rules.tree import CHANCE
 
 
 @register_form

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from jaxgames.core.environment import State, TabularEnvironment
-from jaxgames.simulating.episodes import choose
+from jaxgames.playing.episodes import choose
 
 
 class LockedState(NamedTuple):

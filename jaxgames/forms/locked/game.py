@@ -8,20 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgames.core import deep, passes, vectors
-from jaxgames.core.game import Game
-from jaxgames.core.kernels import take
+from jaxgames.core.game import FORMS, Game, register_form
 from jaxgames.core.numbers import check_batch_fits, check_distributions
-from jaxgames.core.policies import Policy, policy_bytes
-from jaxgames.core.policy_checks import TOLERANCE
-from jaxgames.core.registry import FORMS, register_form
-from jaxgames.core.vectors import Vector, Vectors
-from jaxgames.describing.tree import Labels
+from jaxgames.core.policy_checks import TOLERANCE, Policy
 from jaxgames.errors import GameError
 from jaxgames.forms.locked.cutting import cut_locked
 from jaxgames.forms.locked.environment import LockedEnvironment
 from jaxgames.forms.locked.operator import InPlaceOperator, LockedOperator
 from jaxgames.forms.locked.structure import LockedStructure, LockedTreeplex, locked_structure
+from jaxgames.layouts.gathers import take
+from jaxgames.layouts.layout import Vector
+from jaxgames.policies.plans import policy_bytes
+from jaxgames.rules.tree import Labels
+from jaxgames.sweeps import down_across_up, underflow, vectors
+from jaxgames.sweeps.vectors import Vectors
 
 
 @register_form
@@ -145,12 +145,12 @@ class LockedGame(Game):
     def num_names(self) -> int:
         return self.base.num_names
 
-    def deep_reach(self) -> deep.Probabilities | None:
+    def deep_reach(self) -> underflow.Probabilities | None:
         if (chance := self.base.deep_reach()) is None:
             return None
         fraction, power = chance
         for player, ends in enumerate(self.base.terminal_sequences()):
-            fractions, powers = deep.long_plan(self.base, player, self._locks_or(1, player))
+            fractions, powers = underflow.long_plan(self.base, player, self._locks_or(1, player))
             fraction, power = fraction * fractions[ends], power + powers[ends]
         return fraction, power
 
@@ -176,7 +176,7 @@ class LockedGame(Game):
         return structure, arrays
 
     def _weights(self, player: int) -> Vector:
-        return passes.down(self.base, player, self._locks_or(1, player))
+        return down_across_up.down(self.base, player, self._locks_or(1, player))
 
     def _locks_or(self, free: float, player: int) -> Vector:
         rows = jnp.where(self.locked[player][:, None], self.probabilities[player], free)

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxgames.core.game import PayoffOperator
-from jaxgames.core.kernels import prepend, sum_segments, take, total
-from jaxgames.core.layouts.layout import Fold, Layout
-from jaxgames.core.traversal import Traversal, Update
-from jaxgames.core.vectors import Vector, Vectors
 from jaxgames.forms.locked.structure import LockedStructure
+from jaxgames.layouts.gathers import prepend, sum_segments, take, total
+from jaxgames.layouts.layout import Fold, Layout, Vector
+from jaxgames.sweeps.traversal import Traversal, Update
+from jaxgames.sweeps.vectors import Vectors
 
 
 @jax.tree_util.register_dataclass

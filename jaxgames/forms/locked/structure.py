@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxgames.core.layouts.locked import LockedLayout
-from jaxgames.core.layouts.regular import RegularLayout
-from jaxgames.core.ragged import RaggedSum, ragged_sum
-from jaxgames.core.structure import Structure
-from jaxgames.core.treeplex import Treeplex
-from jaxgames.describing.ancestry import chain_ends
+from jaxgames.core.structure import Structure, Treeplex
+from jaxgames.layouts.locked import LockedLayout
+from jaxgames.layouts.ragged import RaggedSum, ragged_sum
+from jaxgames.layouts.regular import RegularLayout
+from jaxgames.rules.tree import chain_ends
 
 # A smaller game is laid out again, which saves sweeps but takes several tables for each slot.
 MIN_INFOSETS_IN_PLACE = 500_000

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxgames.core.beliefs import place_rows, take_rows
 from jaxgames.core.cuts import GadgetMaker, Rows, SubgameMaker
-from jaxgames.core.policies import Policy
+from jaxgames.core.policy_checks import Policy
 from jaxgames.core.structure import Structure
 from jaxgames.forms.locked.structure import LockedStructure
+from jaxgames.policies.subgames import place_rows, take_rows
 
 
 @jax.tree_util.register_dataclass

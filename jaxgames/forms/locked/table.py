@@ -10,10 +10,10 @@ from jaxtyping import Array, Float
 from jaxgames.core.game import Game
 from jaxgames.core.numbers import check_distributions, finite_array
 from jaxgames.core.policy_checks import TOLERANCE, checked_rows, exact_rows, place_among, rescaled
-from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError, kind_of, unknown_name
 from jaxgames.forms.locked.game import LockedGame
 from jaxgames.forms.locked.structure import locked_structure
+from jaxgames.rules.tree import Labels
 from jaxgames.tracing import is_traced
 
 UNIFORM = "uniform"

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxgames.core.environment import TabularEnvironment, centred_like, centred_scale
-from jaxgames.describing.tree import TERMINAL
+from jaxgames.rules.tree import TERMINAL
 
 
 class NormalFormState(NamedTuple):

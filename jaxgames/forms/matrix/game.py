@@ -9,15 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgames.core.game import Game
+from jaxgames.core.game import Game, register_form
 from jaxgames.core.numbers import finite_array, replacement, unrounded
-from jaxgames.core.registry import register_form
-from jaxgames.core.structure import Structure
-from jaxgames.core.treeplex import Treeplex
-from jaxgames.describing.tree import Labels
+from jaxgames.core.structure import Structure, Treeplex
 from jaxgames.errors import GameError
 from jaxgames.forms.matrix.environment import NormalFormEnvironment
 from jaxgames.forms.matrix.operator import DenseOperator
+from jaxgames.rules.tree import Labels
 
 # The name of each player's only infoset.
 INFOSET = "root"

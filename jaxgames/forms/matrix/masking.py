@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgames.core.kernels import with_lanes
-from jaxgames.core.layouts.blocks import BlockLayout
-from jaxgames.core.layouts.layout import Columns, Fold, Legal, Report, Vector
-from jaxgames.core.treeplex import Treeplex
-from jaxgames.core.vectors import proportional
+from jaxgames.core.structure import Treeplex
+from jaxgames.layouts.blocks import BlockLayout
+from jaxgames.layouts.gathers import with_lanes
+from jaxgames.layouts.layout import Columns, Fold, Legal, Report, Vector
+from jaxgames.sweeps.vectors import proportional
 
 
 class MaskedLayout(BlockLayout):

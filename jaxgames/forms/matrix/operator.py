@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxgames.core.kernels import prepend, stored, take, total, weighted_total
 from jaxgames.core.structure import Structure
+from jaxgames.layouts.gathers import prepend, stored, take, total, weighted_total
 
 
 @jax.tree_util.register_dataclass

@@ -10,9 +10,8 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jaxgames.core.batching import stack_given
-from jaxgames.core.game import Game
+from jaxgames.core.game import Game, register_form
 from jaxgames.core.numbers import check_batch_fits
-from jaxgames.core.registry import register_form
 from jaxgames.errors import GameError
 from jaxgames.forms.matrix.game import NormalFormGame, normal_form, zero_sum
 from jaxgames.forms.matrix.masking import MaskedTreeplex

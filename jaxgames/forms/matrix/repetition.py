@@ -15,12 +15,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxgames.core.environment import TabularEnvironment
 from jaxgames.core.game import Game
-from jaxgames.core.policies import Policy
-from jaxgames.describing.tree import TERMINAL
+from jaxgames.core.policy_checks import Policy
 from jaxgames.errors import GameError
 from jaxgames.forms.matrix.environment import NormalFormEnvironment, NormalFormState
-from jaxgames.simulating.checks import checked_table
-from jaxgames.simulating.dispatch import environment
+from jaxgames.playing.environments import checked_table, environment
+from jaxgames.rules.tree import TERMINAL
 
 # Sampled play needs a last round. This share of the episodes would have gone on beyond it.
 CUT_SHORT = 1e-4

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
+from jaxgames.rules.tree import Labels
 
 HEX, TIC_TAC_TOE = "dark_hex", "phantom_ttt"
 UNTRIED, STONE, MISS = range(3)

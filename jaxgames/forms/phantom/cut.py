@@ -17,11 +17,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Bool, Int, Integer
 
-from jaxgames.core.kernels import on_device
-from jaxgames.core.ragged import RaggedSum, ragged_sum
 from jaxgames.forms.phantom.board import MISS, STONE, UNDECIDED, Board
 from jaxgames.forms.phantom.endings import Play, play_on
 from jaxgames.forms.phantom.treeplex import PhantomTreeplex
+from jaxgames.layouts.gathers import on_device
+from jaxgames.layouts.ragged import RaggedSum, ragged_sum
 
 
 class Cut(NamedTuple):

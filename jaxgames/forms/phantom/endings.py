@@ -12,10 +12,10 @@ import jax
 import numpy as np
 from jaxtyping import Array, Int, Integer
 
-from jaxgames.core.kernels import on_device
-from jaxgames.core.ragged import RaggedSum, ragged_sum
 from jaxgames.forms.phantom.board import UNDECIDED, UNTRIED, Board
 from jaxgames.forms.phantom.treeplex import PhantomTreeplex
+from jaxgames.layouts.gathers import on_device
+from jaxgames.layouts.ragged import RaggedSum, ragged_sum
 
 Slots = Int[np.ndarray, "sequences columns"]
 

@@ -13,11 +13,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Integer, PRNGKeyArray, Shaped
 
 from jaxgames.core.environment import TabularEnvironment, centred_like, centred_scale
-from jaxgames.core.kernels import on_device
-from jaxgames.describing.tree import TERMINAL
 from jaxgames.forms.phantom.board import DRAW, MISS, STONE, UNDECIDED, UNTRIED
 from jaxgames.forms.phantom.structure import PhantomStructure
 from jaxgames.forms.phantom.treeplex import BITS_PER_TRY
+from jaxgames.layouts.gathers import on_device
+from jaxgames.rules.tree import TERMINAL
 
 
 class PhantomState(NamedTuple):

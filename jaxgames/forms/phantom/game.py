@@ -7,9 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxgames.core.game import Game
+from jaxgames.core.game import Game, register_form
 from jaxgames.core.numbers import finite_array, replacement
-from jaxgames.core.registry import register_form
 from jaxgames.errors import GameError
 from jaxgames.forms.phantom.board import HEX, Board
 from jaxgames.forms.phantom.environment import PhantomEnvironment

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxgames.core.kernels import prepend, stored, sum_segments, take, total, weighted_total
-from jaxgames.core.layouts.layout import Vector
 from jaxgames.forms.phantom.cut import Cut
 from jaxgames.forms.phantom.endings import Endings
 from jaxgames.forms.phantom.structure import PhantomStructure
+from jaxgames.layouts.gathers import prepend, stored, sum_segments, take, total, weighted_total
+from jaxgames.layouts.layout import Vector
 
 Payoffs = Float[Array, "3 *L"]
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, Integer
 
-from jaxgames.core.layouts.levels import LevelLayout, levels_of
-from jaxgames.core.treeplex import Treeplex
-from jaxgames.describing.tree import Labels
+from jaxgames.core.structure import Treeplex
 from jaxgames.forms.phantom.board import MISS, STONE, UNTRIED, Board
+from jaxgames.layouts.levels import LevelLayout, levels_of
+from jaxgames.rules.tree import Labels
 
 START = "start"
 SIGNS = {STONE: "+", MISS: "-"}

@@ -9,13 +9,13 @@ from jaxtyping import Int
 
 from jaxgames.cards.betting import BettingTree
 from jaxgames.core.cuts import Cut, Gadget, rows_named
-from jaxgames.describing.public_tree import DEAL
 from jaxgames.errors import GameError
 from jaxgames.forms.public.gadget.game import PublicGadget
 from jaxgames.forms.public.gadget.structure import FIRST_NODE, gadget_structure
 from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.forms.public.subgames import Path, PublicSubgame
 from jaxgames.forms.public.treeplex import PublicTreeplex
+from jaxgames.rules.public_tree import DEAL
 
 Part = TypeVar("Part", bound=PublicStructure)
 

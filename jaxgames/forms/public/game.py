@@ -6,10 +6,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxgames.core.game import Game
-from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
 from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.forms.public.treeplex import PublicTreeplex
+from jaxgames.rules.tree import Labels
 
 
 class PublicGame(Game):

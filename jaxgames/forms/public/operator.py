@@ -13,14 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgames.cards.betting import DEAL
-from jaxgames.core.kernels import with_first
-from jaxgames.core.layouts.board_sweeps import AtEntries, Board, Nodes, Part, summed_over_boards
-from jaxgames.core.layouts.boards import over_boards
-from jaxgames.core.layouts.layout import Vector
-from jaxgames.core.traversal import Traversal
-from jaxgames.core.vectors import Vectors
 from jaxgames.forms.public.structure import PublicStructure
+from jaxgames.layouts.board_sweeps import AtEntries, Board, Nodes, Part, summed_over_boards
+from jaxgames.layouts.boards import over_boards
+from jaxgames.layouts.gathers import with_first
+from jaxgames.layouts.layout import Vector
+from jaxgames.rules.public_tree import DEAL
+from jaxgames.sweeps.traversal import Traversal
+from jaxgames.sweeps.vectors import Vectors
 
 
 class PublicOperator(abc.ABC):

@@ -18,7 +18,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxgames.core.kernels import platform, stored, take
+from jaxgames.layouts.gathers import platform, stored, take
 
 Hands = Int[np.ndarray, "_ cards"]
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxgames.core.structure import Structure
-from jaxgames.describing.public_tree import PublicTree
-from jaxgames.describing.tree import Labels
 from jaxgames.forms.public.treeplex import PublicTreeplex, spoken
+from jaxgames.rules.public_tree import PublicTree
+from jaxgames.rules.tree import Labels
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

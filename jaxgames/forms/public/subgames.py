@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgames.core.policies import Policy
+from jaxgames.core.policy_checks import Policy
 from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.tracing import nan_unless
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from jaxtyping import Int
 
-from jaxgames.core.layouts.order import Order
-from jaxgames.core.layouts.regular import RegularLayout
-from jaxgames.core.treeplex import Treeplex
-from jaxgames.describing.public_tree import PublicTree
-from jaxgames.describing.tree import Labels
+from jaxgames.core.structure import Treeplex
+from jaxgames.layouts.regular import RegularLayout
+from jaxgames.layouts.streets import Order
+from jaxgames.rules.public_tree import PublicTree
+from jaxgames.rules.tree import Labels
 
 
 def spoken(line: Labels, cards: Sequence[str]) -> str:

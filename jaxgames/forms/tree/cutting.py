@@ -9,14 +9,14 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxgames.core.cuts import ENTER, LEAVE, Cut, Gadget, Rows, refuse_sizes, rows_named
-from jaxgames.core.inheritance import Inheritance
-from jaxgames.core.ragged import path_product
-from jaxgames.describing.node_list import MAX_TABLE_ENTRIES
-from jaxgames.describing.tree import CHANCE, TERMINAL, Tree
+from jaxgames.core.parameters import Inheritance
 from jaxgames.errors import GameError
 from jaxgames.forms.tree.pruning import pruned
 from jaxgames.forms.tree.structure import TreeStructure, tree_structure
 from jaxgames.forms.tree.subgames import TreeGadget, TreeSubgame
+from jaxgames.layouts.ragged import path_product
+from jaxgames.rules.node_list import MAX_TABLE_ENTRIES
+from jaxgames.rules.tree import CHANCE, TERMINAL, Tree
 
 Nodes = Int[np.ndarray, " _"]
 

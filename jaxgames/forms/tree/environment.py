@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxgames.core.environment import TabularEnvironment, centred_like, centred_scale
-from jaxgames.core.kernels import unrolls
-from jaxgames.describing.tree import CHANCE, TERMINAL
 from jaxgames.forms.tree.node_tables import ChanceRun, NodeTables
-from jaxgames.simulating.episodes import choose
+from jaxgames.layouts.gathers import unrolls
+from jaxgames.playing.episodes import choose
+from jaxgames.rules.tree import CHANCE, TERMINAL
 from jaxgames.tracing import varying
 
 

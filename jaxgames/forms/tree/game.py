@@ -8,20 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgames.core.game import Game
-from jaxgames.core.kernels import (
-    multiply_long_paths,
-    multiply_paths,
-    prepend,
-    take,
-)
+from jaxgames.core.game import Game, register_form
 from jaxgames.core.numbers import check_batch_fits, check_distributions, finite_array, replacement
 from jaxgames.core.parameters import Parametrization
-from jaxgames.core.registry import register_form
-from jaxgames.describing.builder import MAX_DEPTH, MAX_NODES
-from jaxgames.describing.rules import Chance, Decision, Rules, Terminal
-from jaxgames.describing.tree import CHANCE, Description, Tree
-from jaxgames.describing.walk import walk
 from jaxgames.errors import GameError
 from jaxgames.forms.tree.cutting import cut_tree
 from jaxgames.forms.tree.environment import TreeEnvironment
@@ -30,6 +19,11 @@ from jaxgames.forms.tree.operator import SparseOperator
 from jaxgames.forms.tree.pruning import pruned
 from jaxgames.forms.tree.storing import pack_tree, unpack_tree
 from jaxgames.forms.tree.structure import TreeStructure, tree_structure
+from jaxgames.layouts.gathers import multiply_long_paths, multiply_paths, prepend, take
+from jaxgames.rules.node_list import MAX_DEPTH, MAX_NODES
+from jaxgames.rules.nodes import Chance, Decision, Rules, Terminal
+from jaxgames.rules.tree import CHANCE, Description, Tree
+from jaxgames.rules.walk import walk
 
 # A history of this many moves underflows in float32 if each has a probability of 1/40.
 DEEP = 24

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxgames.describing.ancestry import along_paths, chain_ends
-from jaxgames.describing.content import HashedByContent
-from jaxgames.describing.tree import CHANCE, TERMINAL, Tree
+from jaxgames.rules.digests import HashedByContent
+from jaxgames.rules.tree import CHANCE, TERMINAL, Tree, along_paths, chain_ends
 
 
 class ChanceRun(NamedTuple):

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxgames.core.kernels import prepend, read, stored, sum_segments, total
 from jaxgames.forms.tree.structure import SparseStructure
+from jaxgames.layouts.gathers import prepend, read, stored, sum_segments, total
 
 Entries = tuple[Float[Array, "columns rows groups *L"], ...]
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from jaxgames.core.ragged import BLOCK_COST, RaggedSum, padded_sizes, ragged_sum, rank_within
+from jaxgames.layouts.ragged import BLOCK_COST, RaggedSum, padded_sizes, ragged_sum, rank_within
 
 MIN_DENSITY = 0.6
 

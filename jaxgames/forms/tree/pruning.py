@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxgames.describing.ancestry import along_paths
-from jaxgames.describing.tree import CHANCE, TERMINAL, Tree
+from jaxgames.rules.tree import CHANCE, TERMINAL, Tree, along_paths
 
 
 def pruned(

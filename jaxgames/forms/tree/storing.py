@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgames.describing.ancestry import follow_parents
-from jaxgames.describing.tree import Labels, Tree
 from jaxgames.errors import GameError
+from jaxgames.rules.tree import Labels, Tree, follow_parents
 
 _NODE_TABLES = ("parent", "action", "player", "row")
 

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from jaxgames.core.ragged import PathProduct, path_product
-from jaxgames.core.structure import Structure
-from jaxgames.core.treeplex import Treeplex, first_sequences
-from jaxgames.describing.ancestry import along_paths
-from jaxgames.describing.tree import CHANCE, Tree
+from jaxgames.core.structure import Structure, Treeplex, first_sequences
 from jaxgames.errors import GameError
 from jaxgames.forms.tree.payoff_tables import PayoffTables, payoff_tables
+from jaxgames.layouts.ragged import PathProduct, path_product
+from jaxgames.rules.tree import CHANCE, Tree, along_paths
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

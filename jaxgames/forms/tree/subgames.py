@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgames.core.inheritance import Inheritance
-from jaxgames.core.kernels import multiply_long_paths, prepend
-from jaxgames.core.metrics import conditional
-from jaxgames.core.policies import Policy
-from jaxgames.core.ragged import PathProduct
+from jaxgames.core.parameters import Inheritance
+from jaxgames.core.policy_checks import Policy
 from jaxgames.forms.tree.structure import TreeStructure
+from jaxgames.layouts.gathers import multiply_long_paths, prepend
+from jaxgames.layouts.ragged import PathProduct
+from jaxgames.sweeps.gains import conditional
 
 
 @jax.tree_util.register_dataclass

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import jaxgames as jg
-from jaxgames.extend import check_policy_path
+from jaxgames.io.policies import check_policy_path
 from solvers import Status
 from solvers.cli import inputs, poker, reports
 from solvers.cli.concepts import wording

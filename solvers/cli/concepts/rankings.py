@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 import jaxgames as jg
 import solvers
-from jaxgames.extend import PayoffTable, even_score
+from jaxgames.io.payoff_table import PayoffTable, even_score
 from solvers.cli import inputs
 
 

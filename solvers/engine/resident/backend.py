@@ -5,15 +5,15 @@ import os
 import warnings
 from typing import Any
 
-from jaxgames.extend import target_device
+from jaxgames.tracing import target_device
 from solvers.engine.backend import Backend
 from solvers.engine.batch import Batch
-from solvers.engine.loop import Budget
+from solvers.engine.budget import Budget
 from solvers.engine.resident import driver, trial
 from solvers.engine.resident.arithmetic import Declined
 from solvers.engine.resident.launch import buffer_bytes
 from solvers.engine.resident.loop import kernel_for, solve
-from solvers.result import Result
+from solvers.protocol.result import Result
 
 # Past this, generating takes long, and XLA's kernels are large enough to fill a GPU.
 MAX_SEQUENCES = 2**17

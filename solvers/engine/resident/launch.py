@@ -11,7 +11,7 @@ from jaxtyping import Array, Int, Shaped
 
 from solvers.engine.resident import driver
 from solvers.engine.resident.source import Kernel
-from solvers.result import Trace
+from solvers.protocol.result import Trace
 
 
 def launch(kernel: Kernel, arguments: Sequence[Array], records: int) -> tuple[list[Array], Trace]:

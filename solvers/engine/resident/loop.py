@@ -10,19 +10,20 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
-from jaxgames.extend import is_traced, varying
+from jaxgames.tracing import is_traced, varying
 from solvers.engine import loop, xla
 from solvers.engine.batch import Batch
+from solvers.engine.budget import Budget
 from solvers.engine.callbacks import where_callbacks_work
-from solvers.engine.loop import MAX_ITERATIONS, Budget, Problem, Progress
+from solvers.engine.loop import MAX_ITERATIONS, Problem, Progress
 from solvers.engine.resident import driver
 from solvers.engine.resident.arithmetic import Declined
 from solvers.engine.resident.launch import launch
 from solvers.engine.resident.reading import RECORD, padding_of
 from solvers.engine.resident.source import Kernel, generate
 from solvers.engine.resident.teams import Card, Team
-from solvers.protocol import Solver
-from solvers.result import Result, Status, Trace
+from solvers.protocol.result import Result, Status, Trace
+from solvers.protocol.solver import Solver
 
 # A card that drives a display kills a kernel after two seconds or more. A launch there gets this
 # long, at a pace far below any card's: each processor gets through so many of its games' bytes.

@@ -21,16 +21,17 @@ import numpy as np
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.extend import atomic_write
+from jaxgames.io.disk import atomic_write
 from solvers.engine import xla
 from solvers.engine.batch import Batch
+from solvers.engine.budget import Budget
 from solvers.engine.cache import cache_folder
-from solvers.engine.loop import Budget, Problem
+from solvers.engine.loop import Problem
 from solvers.engine.resident import driver
 from solvers.engine.resident.loop import kernel_for, solve
 from solvers.engine.resident.source import Kernel
 from solvers.engine.resident.teams import WARP, Team
-from solvers.protocol import TabularSolver
+from solvers.protocol.solver import TabularSolver
 
 COMMAND = "-P", "-c", f"from {__name__} import main; main()"
 SECONDS = 180

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 from jaxtyping import Int, Shaped
 
-from jaxgames.extend import over_one_denominator
+from jaxgames.normal_forms.rationals import over_one_denominator
 from solvers.exact.polyhedra.arithmetic import Budget, combine, cost_per_entry
 from solvers.exact.polyhedra.program import Optimum, Program, leading
 from solvers.exact.polyhedra.rays import extreme_rays

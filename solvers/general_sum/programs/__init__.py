@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxgames.extend import varying
+from jaxgames.tracing import varying
 from solvers.general_sum.programs import dual_simplex, interior_point
 from solvers.general_sum.programs.program import Optimum, Program, dot
 from solvers.general_sum.verdict import SPREAD

@@ -14,9 +14,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgames.extend import varying
+from jaxgames.tracing import varying
 from solvers.general_sum.programs.program import Optimum, Program
-from solvers.tableau import Tableau
+from solvers.numerics.tableau import Tableau
 
 PIVOTS_PER_ROW = 4
 

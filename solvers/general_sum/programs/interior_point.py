@@ -14,7 +14,7 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgames.extend import varying
+from jaxgames.tracing import varying
 from solvers.general_sum.programs.program import Optimum, Program, dot
 
 MAX_STEPS = 80

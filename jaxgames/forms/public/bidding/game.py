@@ -8,15 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxgames.core.game import Game
+from jaxgames.core.game import Game, register_form
 from jaxgames.core.numbers import finite_array
-from jaxgames.core.registry import register_form
-from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
 from jaxgames.forms.public.bidding.cutting import cut_bidding
 from jaxgames.forms.public.bidding.operator import BiddingOperator
 from jaxgames.forms.public.bidding.structure import BiddingStructure, bidding_structure
 from jaxgames.forms.public.game import PublicGame
+from jaxgames.rules.tree import Labels
 
 
 @register_form

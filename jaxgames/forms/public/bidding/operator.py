@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgames.core.layouts.board_sweeps import Nodes
 from jaxgames.forms.public.bidding.structure import BiddingStructure
 from jaxgames.forms.public.operator import PublicOperator
+from jaxgames.layouts.board_sweeps import Nodes
 
 
 @jax.tree_util.register_dataclass

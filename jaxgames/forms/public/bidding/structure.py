@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from jaxgames.core.layouts.order import Order
-from jaxgames.core.layouts.streets import Boards, lay_out_streets
-from jaxgames.describing.public_tree import DEAL, PublicTree
-from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
 from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.forms.public.treeplex import PublicTreeplex
+from jaxgames.layouts.streets import Boards, Order, lay_out_streets
+from jaxgames.rules.public_tree import DEAL, PublicTree
+from jaxgames.rules.tree import Labels
 
 CHALLENGE = "liar"
 # Each bid more doubles the game. This many make a million decisions for each hand.

@@ -6,7 +6,7 @@ Axis letters: H hands, T terminals; G cards, each with M holders.
 import numpy as np
 from jaxtyping import Array, Int, Real
 
-from jaxgames.core.kernels import stored, take, total, without_residue
+from jaxgames.layouts.gathers import stored, take, total, without_residue
 
 Hands = Int[np.ndarray, "H cards"]
 Reach = Real[Array, "H *T"]

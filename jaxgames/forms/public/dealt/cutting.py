@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxgames.core.cuts import Cut, refuse_sizes
-from jaxgames.core.inheritance import Inheritance
+from jaxgames.core.parameters import Inheritance
 from jaxgames.forms.public.cutting import Site, is_line
 from jaxgames.forms.public.dealt.structure import factored_structure
 from jaxgames.forms.public.dealt.subgames import FactoredSubgame

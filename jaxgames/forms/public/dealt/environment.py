@@ -12,12 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxgames.cards.betting import DEAL, FOLD, SHOWDOWN
+from jaxgames.cards.betting import FOLD, SHOWDOWN
 from jaxgames.core.environment import TabularEnvironment, root_mean_square
-from jaxgames.core.kernels import prepend, take
 from jaxgames.forms.public.dealt.card_removal import compatible_sum
 from jaxgames.forms.public.dealt.structure import FactoredStructure
-from jaxgames.simulating.episodes import choose
+from jaxgames.layouts.gathers import prepend, take
+from jaxgames.playing.episodes import choose
+from jaxgames.rules.public_tree import DEAL
 
 
 class FactoredState(NamedTuple):

@@ -14,10 +14,8 @@ from jaxgames.cards.betting import BettingTree, betting_tree, limit_sizing
 from jaxgames.cards.deck import format_board
 from jaxgames.cards.ranges import parse_range
 from jaxgames.core.batching import over_batch
-from jaxgames.core.game import Game
+from jaxgames.core.game import Game, register_form
 from jaxgames.core.numbers import finite_array, first_true, replacement
-from jaxgames.core.registry import register_form
-from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
 from jaxgames.forms.public.dealt.card_removal import compatible_sum
 from jaxgames.forms.public.dealt.cutting import cut_dealt
@@ -25,6 +23,7 @@ from jaxgames.forms.public.dealt.environment import FactoredEnvironment
 from jaxgames.forms.public.dealt.operator import FactoredOperator
 from jaxgames.forms.public.dealt.structure import Deck, FactoredStructure, factored_structure
 from jaxgames.forms.public.game import PublicGame, batch_with_ranges
+from jaxgames.rules.tree import Labels
 from jaxgames.tracing import is_visible, nan_unless
 
 

@@ -14,12 +14,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxgames.cards.betting import SHOWDOWN
-from jaxgames.core.kernels import stored, take
-from jaxgames.core.layouts.board_sweeps import Nodes
 from jaxgames.forms.public import showdown
 from jaxgames.forms.public.dealt import card_removal
 from jaxgames.forms.public.dealt.structure import FactoredStructure
 from jaxgames.forms.public.operator import PublicOperator
+from jaxgames.layouts.board_sweeps import Nodes
+from jaxgames.layouts.gathers import stored, take
 
 
 @jax.tree_util.register_dataclass

@@ -14,12 +14,11 @@ from jaxtyping import Bool, Int
 
 from jaxgames.cards.betting import BettingTree
 from jaxgames.cards.deck import all_hands
-from jaxgames.core.layouts.order import Order
-from jaxgames.core.layouts.streets import Boards, lay_out_streets
-from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
 from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.forms.public.treeplex import PublicTreeplex
+from jaxgames.layouts.streets import Boards, Order, lay_out_streets
+from jaxgames.rules.tree import Labels
 
 MAX_INFOSETS = 5_000_000
 

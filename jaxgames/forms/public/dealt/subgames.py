@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxgames.core.inheritance import Inheritance
+from jaxgames.core.parameters import Inheritance
 from jaxgames.forms.public.subgames import PublicSubgame
 
 

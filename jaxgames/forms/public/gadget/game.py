@@ -11,11 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgames.core.game import Game
-from jaxgames.core.layouts.board_sweeps import Nodes
-from jaxgames.core.registry import FORMS, register_form
+from jaxgames.core.game import FORMS, Game, register_form
 from jaxgames.forms.public.gadget.structure import FIRST_NODE, GadgetStructure, gadget_structure
 from jaxgames.forms.public.operator import PublicOperator
+from jaxgames.layouts.board_sweeps import Nodes
 
 
 @register_form

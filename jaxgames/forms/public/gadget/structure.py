@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from jaxgames.core.cuts import ENTER, LEAVE
-from jaxgames.core.layouts.order import Order
-from jaxgames.core.layouts.streets import lay_out_streets
-from jaxgames.describing.public_tree import PublicTree
 from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.forms.public.treeplex import PublicTreeplex
+from jaxgames.layouts.streets import Order, lay_out_streets
+from jaxgames.rules.public_tree import PublicTree
 
 # Node 0 is the choice and node 1 its terminal. The nodes of the base follow.
 FIRST_NODE = 2

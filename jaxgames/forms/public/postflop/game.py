@@ -22,11 +22,9 @@ from jaxgames.cards.deck import (
 from jaxgames.cards.evaluator import strength_of
 from jaxgames.cards.ranges import parse_range
 from jaxgames.core.batching import over_batch
-from jaxgames.core.game import Game
+from jaxgames.core.game import Game, register_form
 from jaxgames.core.numbers import finite_array, replacement
 from jaxgames.core.policy_checks import check_can_list_names
-from jaxgames.core.registry import register_form
-from jaxgames.describing.tree import Labels
 from jaxgames.errors import GameError
 from jaxgames.forms.public.dealt.card_removal import compatible_sum
 from jaxgames.forms.public.game import PublicGame, batch_with_ranges
@@ -38,6 +36,7 @@ from jaxgames.forms.public.postflop.sizing import PostflopSizing
 from jaxgames.forms.public.postflop.structure import PostflopStructure, hands_in, postflop_structure
 from jaxgames.forms.public.postflop.terms import UNKNOWN, Terms
 from jaxgames.forms.public.treeplex import PublicTreeplex
+from jaxgames.rules.tree import Labels
 from jaxgames.tracing import is_visible, nan_unless
 
 _LEAVES = "ranges", "suits", "boards", "strength", "stakes", "rakes", "terms"

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxgames.cards.betting import DEAL
 from jaxgames.cards.deck import CARD_NAMES, HAND_NAMES, HANDS, blocked_by, parse_cards
 from jaxgames.cards.ranges import parse_range
 from jaxgames.errors import GameError
 from jaxgames.forms.public.postflop.runouts import Runout, hands_with_suits, with_suits
 from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.forms.public.treeplex import spoken
+from jaxgames.rules.public_tree import DEAL
 
 ANY_CARD = "any"
 

@@ -12,14 +12,14 @@ from jaxtyping import Array, Float, Int, Real
 
 from jaxgames.cards.betting import SHOWDOWN
 from jaxgames.cards.deck import HANDS
-from jaxgames.core import kernels
-from jaxgames.core.kernels import stored, take
-from jaxgames.core.layouts.board_sweeps import Nodes
 from jaxgames.forms.public import showdown
 from jaxgames.forms.public.operator import PublicOperator
 from jaxgames.forms.public.postflop.runouts import HAND_OF, hands_with_suits
 from jaxgames.forms.public.postflop.structure import PostflopStructure
 from jaxgames.forms.public.showdown import times
+from jaxgames.layouts import gathers
+from jaxgames.layouts.board_sweeps import Nodes
+from jaxgames.layouts.gathers import stored, take
 
 
 @jax.tree_util.register_dataclass
@@ -79,7 +79,7 @@ class PostflopOperator(PublicOperator):
         split = jnp.split(strength, [len(structure.hands[0])], axis=1)
         # An accelerator takes the matrix for every showdown; that choice is unmeasured.
         cards, rankings = [HANDS[own] for own in structure.hands], None
-        if kernels.platform() == "cpu" and min(map(len, cards)) > showdown.MAX_HANDS_FOR_PAIRS:
+        if gathers.platform() == "cpu" and min(map(len, cards)) > showdown.MAX_HANDS_FOR_PAIRS:
             rankings = tuple(
                 jax.vmap(functools.partial(showdown.rank_hands, *cards[::way]))(*split[::way])
                 for way in (1, -1)

@@ -9,12 +9,11 @@ from jaxtyping import Int
 
 from jaxgames.cards.betting import BettingTree
 from jaxgames.cards.deck import HAND_NAMES, HANDS
-from jaxgames.core.layouts.order import Order
-from jaxgames.core.layouts.streets import Boards, aligned, lay_out_streets
 from jaxgames.forms.public.postflop.runouts import Runout, Suits, hands_with_suits, runouts
 from jaxgames.forms.public.postflop.sizing import PostflopSizing
 from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.forms.public.treeplex import PublicTreeplex
+from jaxgames.layouts.streets import Boards, Order, aligned, lay_out_streets
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

@@ -1,1 +1,0 @@
-"""Games as their authors state them, and the flat tree they become. Host side, NumPy."""

@@ -1,0 +1,1 @@
+"""Environments, and playing them by sampling."""

@@ -1,0 +1,1 @@
+"""Policies as users see them: plans, tables, metrics, and their parts in a subgame."""

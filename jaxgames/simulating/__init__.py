@@ -1,1 +1,0 @@
-"""Plays games by sampling, in pure JAX."""

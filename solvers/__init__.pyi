@@ -1,0 +1,122 @@
+from .exact.commitment import stackelberg
+from .exact.dominance import dominating_policy, remove_dominated
+from .exact.enumeration import nash_equilibria
+from .exact.equilibrium import Equilibrium
+from .exact.linear_program import linear_program
+from .exact.reduction import Reduction, Removal
+from .fictitious.variants import XFP, FictitiousPlay, SmoothFictitiousPlay
+from .general_sum.correlated import correlated_equilibrium
+from .general_sum.joint_play import JointPlay
+from .general_sum.nash import nash_equilibrium
+from .general_sum.ranking import alpha_rank, nash_averaging
+from .learning.armac import ARMAC
+from .learning.deep_cfr import SDCFR, DeepCFR
+from .learning.deep_mmd import DeepMMD
+from .learning.deep_psro import DeepPSRO
+from .learning.dqn import DQN
+from .learning.dream import DREAM
+from .learning.escher import ESCHER
+from .learning.fsp import FSP
+from .learning.lola import LOLA
+from .learning.lower_bound import learned_best_response
+from .learning.mccfr import MCCFR
+from .learning.neurd import NeuRD
+from .learning.nfsp import NFSP
+from .learning.ppo import PPO
+from .learning.q_learning import QLearning
+from .learning.sampled_psro import SampledPSRO
+from .many import solve_many
+from .population.psro import PSRO, DoubleOracle
+from .population.replicator import ProjectedReplicator
+from .population.xdo import XDO
+from .protocol.result import Result, Status, Trace
+from .protocol.schedules import LinearSchedule, PowerSchedule
+from .protocol.solver import Solver, TabularSolver
+from .regret.compact import CompactDCFR
+from .regret.variants import (
+    CFR,
+    DCFR,
+    CFRPlus,
+    DCFRPlus,
+    LinearCFR,
+    PCFRPlus,
+    PDCFRPlus,
+    RegretMatching,
+)
+from .regularized.forel import FoReL, ReplicatorDynamics
+from .regularized.mmd import MMD
+from .regularized.omd import OMD
+from .regularized.quantal_response import qre
+from .regularized.rnad import RNaD
+from .running.runner import TimedResult, run
+from .solving import explain, solve
+from .subgames.resolving import ResolveResult, resolve
+
+__all__ = [
+    "ARMAC",
+    "CFR",
+    "DCFR",
+    "DQN",
+    "DREAM",
+    "ESCHER",
+    "FSP",
+    "LOLA",
+    "MCCFR",
+    "MMD",
+    "NFSP",
+    "OMD",
+    "PPO",
+    "PSRO",
+    "SDCFR",
+    "XDO",
+    "XFP",
+    "CFRPlus",
+    "CompactDCFR",
+    "DCFRPlus",
+    "DeepCFR",
+    "DeepMMD",
+    "DeepPSRO",
+    "DoubleOracle",
+    "Equilibrium",
+    "FictitiousPlay",
+    "FoReL",
+    "JointPlay",
+    "LinearCFR",
+    "LinearSchedule",
+    "NeuRD",
+    "PCFRPlus",
+    "PDCFRPlus",
+    "PowerSchedule",
+    "ProjectedReplicator",
+    "QLearning",
+    "RNaD",
+    "Reduction",
+    "RegretMatching",
+    "Removal",
+    "ReplicatorDynamics",
+    "ResolveResult",
+    "Result",
+    "SampledPSRO",
+    "SmoothFictitiousPlay",
+    "Solver",
+    "Status",
+    "TabularSolver",
+    "TimedResult",
+    "Trace",
+    "alpha_rank",
+    "correlated_equilibrium",
+    "dominating_policy",
+    "explain",
+    "learned_best_response",
+    "linear_program",
+    "nash_averaging",
+    "nash_equilibria",
+    "nash_equilibrium",
+    "qre",
+    "remove_dominated",
+    "resolve",
+    "run",
+    "solve",
+    "solve_many",
+    "stackelberg",
+]

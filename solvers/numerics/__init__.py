@@ -1,0 +1,1 @@
+"""Linear programs, path following and linear systems, which know nothing of games."""

@@ -1,0 +1,222 @@
+"""``solve`` and ``explain``: they check their arguments, and hand them to the engine."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import ArrayLike, PRNGKeyArray, Shaped
+
+import jaxgames as jg
+from jaxgames.errors import kind_of
+from jaxgames.tracing import is_traced, is_visible, nan_unless, tuned_for
+from solvers.engine.batch import Batch, Shape, unflattened
+from solvers.engine.budget import Budget
+from solvers.engine.dispatch import solve_batch
+from solvers.engine.loop import MAX_ITERATIONS, Measure, Problem
+from solvers.engine.paths import Route, choose
+from solvers.protocol.checks import check_count, checked_records, is_sound
+from solvers.protocol.hyperparameters import swept_shapes
+from solvers.protocol.keys import typed_key
+from solvers.protocol.result import Result, Status
+from solvers.protocol.solver import Solver
+from solvers.regret.compact import CompactDCFR
+from solvers.regret.variants import PDCFRPlus
+
+# A target is what the caller is after, so by default it gets this many times the solver's budget.
+PATIENCE = 10
+# A weak prediction keeps most of the lead of the predictive variants on other games, and matches
+# the discounted ones on poker. docs/solvers.md has the measurements.
+DEFAULT_SOLVER = PDCFRPlus(alpha=2.3, gamma=3.0, prediction=0.15)
+DEFAULT_FOR_FLOPS = CompactDCFR()
+
+
+def solve(
+    game: Any,
+    solver: Solver | None = None,
+    iterations: int | None = None,
+    *,
+    target: ArrayLike | None = None,
+    record_every: int | None = None,
+    record_at: Sequence[float] | ArrayLike | None = None,
+    measure: Measure | None = None,
+    state: Any = None,
+    key: Shaped[PRNGKeyArray, "*batch"] | None = None,
+    mesh: Mesh | None = None,
+) -> Result:
+    """Runs a solver on a game, a batch of games or an environment.
+
+    It works under ``jit``, ``vmap`` and ``scan``, and under ``grad`` where the solver is smooth.
+    Each game of a batch stops on its own, so its result is that of solving it alone. The
+    batches of games, hyperparameters, states, keys and targets broadcast together, as in NumPy.
+
+    Args:
+        game: A ``Game``, or for a learner any environment.
+        solver: The method. The default is the fastest that we know for the game. An array in
+            place of a number, as in ``DCFR(gamma=[1, 2, 3])``, makes a batch.
+        iterations: How many to run at most, on top of those in ``state``. The default is the
+            solver's budget, and ten times that with a ``target``. A run ends at 2**31 - 1 in all.
+        target: Stop once ``solver.stopping_gap``, by default NashConv, is at most this. It is
+            checked every ``record_every`` iterations, or else every ``solver.check_every``.
+        record_every: Record NashConv this often in ``result.trace``, which otherwise holds only
+            the last value.
+        record_at: Or record after these numbers of iterations, which are rounded and sorted, and
+            at the end. The greatest is the default for ``iterations``. A target is checked at each
+            record, and every ``solver.check_every`` iterations after it.
+        measure: ``measure(game, solver, state)`` gives a dict of arrays for one game, which each
+            record adds to ``result.trace.measurements``. It is traced.
+        state: Where to start: ``result.state``, or ``solver.init(game, policy=...)``.
+        key: The random key of a solver that samples. A batch shares one key, or takes one each.
+        mesh: The devices that share a batch, or the boards of one flop or turn.
+            The default is wherever the batch lies.
+    """
+    solver = checked_solver(game, solver)
+    budget = checked_budget(game, solver, iterations, target, record_every, record_at)
+    batch, shape = flat_batch(game, solver, state, key, target, measure)
+    result = solve_batch(batch, budget, mesh)
+    if is_traced((solver, target)):
+        result = _refused_where_impossible(batch, result)
+    return unflattened(result, shape)
+
+
+def _refused_where_impossible(batch: Batch, result: Result) -> Result:
+    """NaN and ``DIVERGED`` for a member whose solver or target would be refused, were it seen."""
+
+    def is_possible(problem: Problem) -> Any:
+        return is_sound(problem.solver) & (problem.target is None or problem.target >= 0)
+
+    each = jax.vmap(is_possible, (batch.axes,)) if batch.is_batched else is_possible
+    valid, status = each(batch.problems), result.status
+    found = {name: getattr(result, name) for name in ("policy", "nash_conv", "values", "trace")}
+    status = jnp.where(valid, status, Status.DIVERGED.value)
+    return dataclasses.replace(result, **nan_unless(valid, found), status=status)
+
+
+def explain(
+    game: Any,
+    solver: Solver | None = None,
+    mesh: Mesh | None = None,
+    *,
+    key: Shaped[PRNGKeyArray, "*batch"] | None = None,
+    device: Any = None,
+) -> Route:
+    """How ``solve`` would run, without solving: its ``path``, and the ``reason`` for it.
+
+    ``device`` is where, by default where the game lies. It may be one that is only described, from
+    ``jax.experimental.topologies``.
+    """
+    key = jax.random.key(0) if key is None else key
+    batch, _ = flat_batch(game, checked_solver(game, solver), None, key, None)
+    with tuned_for(device or tuned_for.value):
+        return choose(batch, mesh)
+
+
+def flat_batch(
+    game: Any,
+    solver: Solver,
+    state: Any,
+    key: Any,
+    target: Any,
+    measure: Measure | None = None,
+    states: Shape | None = None,
+) -> tuple[Batch, Shape]:
+    """The problems along one axis, and the shape of the batch that they came in.
+
+    ``states`` is the batch shape of ``state``, if the caller knows it.
+    """
+    goal: Any = target if target is None or hasattr(target, "dtype") else np.asarray(target, float)
+    problem = Problem(game, solver, state, typed_key(key), goal, _as_pytree(measure))
+    shapes: dict[str, Any] = {
+        "games": batch_shape(game),
+        "hyperparameters": swept_shapes(solver),
+        "states": state_shape(game, solver, state) if states is None else states,
+        "keys": np.shape(problem.key),
+        "targets": np.shape(goal),
+    }
+    shape = _broadcast(**shapes)
+    if 0 in shape:
+        raise jg.GameError(f"the batch of shape {list(shape)} is empty")
+    return Batch.of(problem, shapes.values(), shape), shape
+
+
+def state_shape(game: Any, solver: Solver, state: Any) -> Shape:
+    """The batch of a state. Unless its iterations tell, it is that of the games and solvers."""
+    if state is None or hasattr(state, "iteration"):
+        return np.shape(getattr(state, "iteration", 0))
+    return _broadcast(games=batch_shape(game), hyperparameters=swept_shapes(solver))
+
+
+def _broadcast(**shapes: Any) -> Shape:
+    lists = {name: own if isinstance(own, list) else [own] for name, own in shapes.items()}
+    batches = [(name, shape) for name, own in lists.items() for shape in own if shape]
+    try:
+        return np.broadcast_shapes(*(shape for _, shape in batches))
+    except ValueError:
+        found = " and ".join(f"{list(shape)} {name}" for name, shape in batches)
+        raise jg.GameError(
+            f"batches of {found} do not match; for a grid give each an axis of its own, "
+            "as with values[:, None]"
+        ) from None
+
+
+def _as_pytree(measure: Any) -> Any:
+    """The arrays of a caller's own ``Partial`` stay leaves, so they may be traced."""
+    if not (measure is None or callable(measure)):
+        raise TypeError(f"measure must be a function of (game, solver, state), not {measure!r}")
+    is_pytree = measure is None or isinstance(measure, jax.tree_util.Partial)
+    return measure if is_pytree else jax.tree_util.Partial(measure)
+
+
+def checked_solver(game: Any, solver: Any) -> Solver:
+    if not isinstance(game, jg.Game | jg.Environment):
+        raise jg.GameError(f"expected a Game or an Environment, not {kind_of(game)}")
+    if solver is None:
+        if isinstance(game, jg.Game):
+            return DEFAULT_FOR_FLOPS if game.unlocked.is_divisible else DEFAULT_SOLVER
+        raise jg.GameError("an environment has no default solver; name a learner, such as NFSP()")
+    if not isinstance(solver, Solver):
+        raise TypeError(f"expected a solver such as solvers.CFR(), not {solver!r}")
+    solver.check(game)
+    return solver
+
+
+def checked_budget(
+    game: Any,
+    solver: Solver,
+    iterations: int | None,
+    target: Any,
+    record_every: int | None,
+    record_at: Any = None,
+) -> Budget:
+    if target is not None:
+        if not isinstance(game, jg.Game) and solver.stops_on_nash_conv:
+            raise ValueError("a target needs NashConv, which only a compiled Game has")
+        if is_visible(target) and not np.all(np.asarray(target) >= 0):
+            raise ValueError(f"target must be at least 0, not {target}")
+    if record_at is not None and record_every is not None:
+        raise ValueError("give record_every or record_at, not both")
+    records = () if record_at is None else checked_records(record_at)
+    if iterations is None:
+        usual = solver.budget(game) * (1 if target is None else PATIENCE)
+        iterations = records[-1] if records else usual
+    iterations, first = check_count("iterations", iterations, 0), 0 if target is None else -1
+    if record_every is not None:
+        block = check_count("record_every", record_every, 1)
+        return Budget(iterations, block, max(1, math.ceil(iterations / block)), first)
+    checked = target is not None or solver.is_watched(game)
+    if not records:
+        return Budget(iterations, solver.check_every if checked else max(1, iterations), 1, first)
+    if records[-1] > iterations:
+        raise ValueError(f"record_at goes to {records[-1]:,}, past the {iterations:,} iterations")
+    records += (iterations,) * (records[-1] < iterations)
+    block = solver.check_every if checked else MAX_ITERATIONS
+    return Budget(iterations, block, len(records), first, records)
+
+
+def batch_shape(game: Any) -> tuple[int, ...]:
+    """The leading axes of a batch of games. An environment has none."""
+    return game.batch_shape if isinstance(game, jg.Game) else ()
