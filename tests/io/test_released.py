@@ -1,4 +1,4 @@
-"""The files in version_1 were written by the first release. Never write them again."""
+"""Releases wrote the files in version_1 and version_2. Never write them again."""
 
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import jaxgames as jg
 from jaxgames.io.identity import identity
 
 SAMPLES = Path(__file__).parent / "version_1"
+WITH_PARAMETERS = Path(__file__).parent / "version_2"
 TABLE = [[[3, 0, 0.1], [5, 1, 2]], [[3, 5, -1], [0, 1, 2]]]
 
 
@@ -73,6 +74,27 @@ def test_a_factored_game():
     game, expected = jg.load(SAMPLES / "factored.npz"), jg.load("leduc_poker(2, 2, form=factored)")
     assert game.form == "factored"
     assert identity(game) == identity(expected)
+
+
+@pytest.mark.parametrize(("name", "bet"), [("tree.npz", 2), ("locked.npz", 3)])
+def test_parameters_keep_their_values_and_formulas(name, bet):
+    """A hand is high with probability ``high``, and a called bet wins or loses ``1 + bet``."""
+    game = jg.load(WITH_PARAMETERS / name)
+    assert game.parameters == {"bet": bet, "high": 0.25}
+    np.testing.assert_array_equal(game.payoffs[0], [1, 1, 1 + bet, -1, 1, -1 - bet])
+    game = game.with_parameters(bet=0.5, high=0.125)
+    np.testing.assert_array_equal(game.payoffs, np.outer([1, -1], [1, 1, 1.5, -1, 1, -1.5]))
+    np.testing.assert_array_equal(game.chance, [[0.125, 0.875]])
+    assert game.locked[0].tolist() == [False, name == "locked.npz"]
+    if name == "locked.npz":
+        np.testing.assert_array_equal(game.probabilities[0][1], [0.75, 0.25])
+
+
+def test_a_factored_game_keeps_its_parameters():
+    game = jg.load(WITH_PARAMETERS / "factored.npz")
+    assert game.parameters == {"ante": 2, "first_bet": 2, "second_bet": 4}
+    expected = jg.load("leduc_poker(2, 2, form=factored, ante=2, second_bet=7)")
+    assert identity(game.with_parameters(second_bet=7)) == identity(expected)
 
 
 @pytest.mark.parametrize(
