@@ -16,8 +16,7 @@ from jaxgames.forms.matrix.padding import stack_padded
 from jaxgames.forms.matrix.repetition import iterated
 from jaxgames.forms.tree.game import compile_game
 from jaxgames.games.conformance import check_game
-from jaxgames.games.random_numbers import random_normal_form, random_payoffs
-from jaxgames.games.random_tree import random_tree
+from jaxgames.games.random_games import random_normal_form, random_payoffs, random_tree
 from jaxgames.io.games import save_game
 from jaxgames.io.openspiel_policies import policy_from_openspiel, policy_to_openspiel
 from jaxgames.io.policies import load_policy, read_lock, save_policy

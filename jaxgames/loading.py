@@ -23,7 +23,7 @@ from jaxgames.io.disk import (
 from jaxgames.io.games import read_file
 from jaxgames.io.openspiel import read_openspiel
 from jaxgames.io.openspiel_names import PREFIX
-from jaxgames.rules.node_list import MAX_NODES
+from jaxgames.rules.builder import MAX_NODES
 
 __all__ = ["builtin_games", "load", "read_game"]
 

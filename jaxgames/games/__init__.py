@@ -17,7 +17,7 @@ from jaxgames.games.matrix_games import (
     shapley,
 )
 from jaxgames.games.phantom import dark_hex, phantom_ttt
-from jaxgames.games.random_tree import random_tree
+from jaxgames.games.random_games import random_tree
 from jaxgames.games.sheriff import sheriff
 
 # A game listed here loads by name and joins the conformance suite.

@@ -5,8 +5,8 @@ from jaxtyping import Bool
 
 from jaxgames.core.game import Game
 from jaxgames.forms.tree.game import compile_description
-from jaxgames.games.levels import describe
 from jaxgames.games.limit_poker import Deals, LimitPoker
+from jaxgames.rules.array_rules import describe
 
 
 def dominated_bet() -> Game:

@@ -3,9 +3,9 @@
 from jaxgames.core.game import Game
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import parameters, whole_number
-from jaxgames.games.levels import describe
 from jaxgames.games.limit_poker import LimitPoker
-from jaxgames.rules.node_list import MAX_NODES
+from jaxgames.rules.array_rules import describe
+from jaxgames.rules.builder import MAX_NODES
 from jaxgames.specification import canonical
 
 

@@ -11,11 +11,11 @@ from jaxgames.errors import GameError, unknown_name
 from jaxgames.forms.public.dealt.game import FactoredGame
 from jaxgames.forms.public.dealt.structure import Deck, check_size, factored_structure
 from jaxgames.forms.tree.game import compile_description
-from jaxgames.games.arguments import fits, parameters, whole_number
-from jaxgames.games.levels import describe
+from jaxgames.games.arguments import parameters, whole_number
 from jaxgames.games.limit_poker import LimitPoker, card_names
+from jaxgames.rules.array_rules import describe
+from jaxgames.rules.builder import MAX_NODES, fits
 from jaxgames.rules.formulas import Recorder
-from jaxgames.rules.node_list import MAX_NODES
 from jaxgames.specification import canonical
 
 # With two suits this is 15 ranks. A tree grows with the cube of the deck.

@@ -16,9 +16,8 @@ from jaxgames.forms.public.bidding.game import BiddingGame
 from jaxgames.forms.public.bidding.structure import CHALLENGE, check_size
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import whole_number
-from jaxgames.games.array_rules import ArrayRules, one_hot
-from jaxgames.games.levels import describe
-from jaxgames.rules.node_list import MAX_NODES
+from jaxgames.rules.array_rules import ArrayRules, describe, one_hot
+from jaxgames.rules.builder import MAX_NODES
 from jaxgames.rules.tree import CHANCE, TERMINAL, Labels
 from jaxgames.specification import canonical
 

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
 from jaxgames.cards.betting import Sizing, Spot, limit_sizing, unfold
-from jaxgames.games.array_rules import ArrayRules, Cases, distinct, one_hot
+from jaxgames.rules.array_rules import ArrayRules, Cases, distinct, one_hot
 from jaxgames.rules.expressions import Number
 from jaxgames.rules.public_tree import DEAL
 from jaxgames.rules.tree import CHANCE, TERMINAL, Labels

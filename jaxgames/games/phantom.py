@@ -9,8 +9,8 @@ from jaxgames.forms.phantom.board import DRAW, HEX, MISS, STONE, TIC_TAC_TOE, UN
 from jaxgames.forms.phantom.game import WIN_OR_LOSE, PhantomGame
 from jaxgames.forms.phantom.treeplex import SIGNS, START
 from jaxgames.forms.tree.game import compile_game
-from jaxgames.games.arguments import check_size, whole_number
-from jaxgames.rules.node_list import MAX_NODES
+from jaxgames.games.arguments import whole_number
+from jaxgames.rules.builder import MAX_NODES, check_size
 from jaxgames.rules.nodes import Decision, Terminal
 from jaxgames.specification import canonical
 

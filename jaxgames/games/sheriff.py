@@ -11,10 +11,9 @@ from jaxtyping import Bool, Int, Shaped
 from jaxgames.core.game import Game
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import parameters, whole_number
-from jaxgames.games.array_rules import ArrayRules, Cases, one_hot
-from jaxgames.games.levels import describe
+from jaxgames.rules.array_rules import ArrayRules, Cases, describe, one_hot
+from jaxgames.rules.builder import MAX_NODES
 from jaxgames.rules.expressions import Number
-from jaxgames.rules.node_list import MAX_NODES
 from jaxgames.rules.tree import TERMINAL, Labels
 from jaxgames.specification import canonical
 

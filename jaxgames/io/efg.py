@@ -23,7 +23,7 @@ from jaxgames.io.gambit_syntax import (
 from jaxgames.io.labels import UniqueNames, unique_labels
 from jaxgames.io.numbers import MAX_PLAYERS
 from jaxgames.normal_forms.rationals import as_floats
-from jaxgames.rules.node_list import MAX_NODES, TreeBuilder
+from jaxgames.rules.builder import MAX_NODES, TreeBuilder
 from jaxgames.rules.tree import Description, Heading, Labels
 
 T = TypeVar("T")

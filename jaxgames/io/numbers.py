@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgames.errors import GameError
-from jaxgames.rules.node_list import MAX_PAYOFFS
+from jaxgames.rules.builder import MAX_PAYOFFS
 
 MAX_PLAYERS = 32
 MAX_DIGITS = 1000

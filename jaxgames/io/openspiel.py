@@ -10,7 +10,7 @@ from jaxgames.forms.tree.game import compile_description
 from jaxgames.io.openspiel_infosets import Features, Naming, information_state, namings
 from jaxgames.io.openspiel_names import PREFIX, import_pyspiel, open_game, tidy
 from jaxgames.io.openspiel_walk import Node, preorder, seems_larger
-from jaxgames.rules.node_list import MAX_NODES, TreeBuilder
+from jaxgames.rules.builder import MAX_NODES, TreeBuilder
 from jaxgames.rules.tree import CHANCE, TERMINAL, Description, Labels
 
 # A tree this small is walked in about a second, so no estimate needs to decide.

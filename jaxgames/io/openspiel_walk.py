@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from jaxgames.errors import GameError
-from jaxgames.rules.node_list import MAX_DEPTH
+from jaxgames.rules.builder import MAX_DEPTH
 from jaxgames.rules.tree import CHANCE, TERMINAL
 
 # The values of pyspiel.PlayerId, which spare an import of OpenSpiel here.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from jaxgames.rules.node_list import TreeBuilder
+from jaxgames.rules.builder import TreeBuilder
 from jaxgames.rules.tree import Description, Heading, Labels
 
 

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from jaxgames.errors import GameError, kind_of
+from jaxgames.rules.builder import MAX_DEPTH, MAX_NODES, PROBABILITY_TOLERANCE, NodeList
 from jaxgames.rules.expressions import MARK, ParameterError
 from jaxgames.rules.formulas import FIXED, Recorder
-from jaxgames.rules.node_list import MAX_DEPTH, MAX_NODES, PROBABILITY_TOLERANCE, NodeList
 from jaxgames.rules.nodes import Chance, Decision, Rules, Terminal
 from jaxgames.rules.tree import CHANCE, TERMINAL, Description, Labels
 

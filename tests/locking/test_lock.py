@@ -5,7 +5,7 @@ import pytest
 import jaxgames as jg
 import solvers
 from jaxgames.forms.tree.game import compile_description
-from jaxgames.rules.node_list import TreeBuilder
+from jaxgames.rules.builder import TreeBuilder
 from jaxgames.rules.tree import CHANCE, TERMINAL
 
 LOCKS = {0: {"J": {"check": 0.75, "bet": 0.25}}, 1: {"Q bet": "call"}}

@@ -15,7 +15,7 @@ from jaxgames.forms.tree.pruning import pruned
 from jaxgames.forms.tree.structure import TreeStructure, tree_structure
 from jaxgames.forms.tree.subgames import TreeGadget, TreeSubgame
 from jaxgames.layouts.ragged import path_product
-from jaxgames.rules.node_list import MAX_TABLE_ENTRIES
+from jaxgames.rules.builder import MAX_TABLE_ENTRIES
 from jaxgames.rules.tree import CHANCE, TERMINAL, Tree
 
 Nodes = Int[np.ndarray, " _"]

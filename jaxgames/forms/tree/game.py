@@ -20,7 +20,7 @@ from jaxgames.forms.tree.pruning import pruned
 from jaxgames.forms.tree.storing import pack_tree, unpack_tree
 from jaxgames.forms.tree.structure import TreeStructure, tree_structure
 from jaxgames.layouts.gathers import multiply_long_paths, multiply_paths, prepend, take
-from jaxgames.rules.node_list import MAX_DEPTH, MAX_NODES
+from jaxgames.rules.builder import MAX_DEPTH, MAX_NODES
 from jaxgames.rules.nodes import Chance, Decision, Rules, Terminal
 from jaxgames.rules.tree import CHANCE, Description, Tree
 from jaxgames.rules.walk import walk

@@ -12,7 +12,7 @@ import jaxgames as jg
 import solvers
 from jaxgames import sweeps
 from jaxgames.rules import walk
-from jaxgames.rules.node_list import TreeBuilder
+from jaxgames.rules.builder import TreeBuilder
 from jaxgames.rules.tree import CHANCE, TERMINAL
 
 

@@ -4,13 +4,15 @@ Parents and paths follow from the numbers of children, so nobody pays for them n
 """
 
 import array
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import Int, Shaped
 
 from jaxgames.errors import GameError
+from jaxgames.memory import check_fits
 from jaxgames.rules.tree import CHANCE, TERMINAL, Description, Labels, Tree, describe_path
 
 # Every player costs a payoff per terminal, and a pass over the tree.
@@ -231,3 +233,27 @@ class TreeBuilder(NodeList):
             width = missing.pop() - 1
         if width:
             missing.append(width)
+
+
+# Nodes are numbered in 32 bits.
+_MOST_NODES = 2**31 - 1
+
+# The least that building a built-in game takes at its peak.
+_BYTES_PER_NODE = 80
+
+
+def fits(counts: Iterable[int], max_nodes: int) -> bool:
+    """Whether ``counts`` add up to at most ``max_nodes``. Reads no further than it must."""
+    limit = min(max_nodes, _MOST_NODES)
+    return all(total <= limit for total in itertools.accumulate(counts))
+
+
+def check_size(game: str, counts: Iterable[int], max_nodes: int) -> None:
+    """Refuses a game whose node ``counts`` add up to more than ``max_nodes``, or than fit."""
+    counts, again = itertools.tee(counts)
+    if not fits(counts, max_nodes):
+        advice = "; raise max_nodes to allow it" if max_nodes < _MOST_NODES else ""
+        raise GameError(f"{game} has more than {min(max_nodes, _MOST_NODES):,} nodes{advice}")
+    nodes = sum(again)
+    what = f"{game}, with {nodes:,} nodes,"
+    check_fits(nodes * _BYTES_PER_NODE, what, "take a smaller one", on_host=True)
