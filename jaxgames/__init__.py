@@ -10,10 +10,10 @@ from jaxgames.core.environment import Environment, TabularEnvironment
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy
 from jaxgames.errors import GameError
-from jaxgames.forms.locked.table import lock
-from jaxgames.forms.matrix.game import normal_form, zero_sum
-from jaxgames.forms.matrix.padding import stack_padded
-from jaxgames.forms.matrix.repetition import iterated
+from jaxgames.forms.locked.locking import lock
+from jaxgames.forms.normal.environments import iterated
+from jaxgames.forms.normal.game import normal_form, zero_sum
+from jaxgames.forms.normal.padding import stack_padded
 from jaxgames.forms.tree.game import compile_game
 from jaxgames.games.conformance import check_game
 from jaxgames.games.random_games import random_normal_form, random_payoffs, random_tree

@@ -13,7 +13,7 @@ import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.core.payoff_scale import PayoffScale
 from jaxgames.core.programs import device_of, run_compiled
-from jaxgames.forms.forest.game import can_join, join_games
+from jaxgames.forms.forest import can_join, join_games
 from jaxgames.sweeps.vectors import is_vectors
 from jaxgames.tracing import is_visible, runs_now
 from solvers.engine.forest import run_forest

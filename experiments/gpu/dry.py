@@ -18,7 +18,7 @@ from experiments.benchmark.figures import draw_bars
 from experiments.gpu.cases import CASES, GAMES, Case
 from experiments.gpu.hlo import Program
 from experiments.harness import Experiment, Table, figure
-from jaxgames.forms.forest.game import join_games
+from jaxgames.forms.forest import join_games
 from jaxgames.tracing import tuned_for
 from solvers.engine import paths, xla
 from solvers.engine.batch import Batch

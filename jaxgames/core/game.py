@@ -114,6 +114,11 @@ class Game:
         """Per player, the legal actions. They are the first columns of each row."""
         return tuple(treeplex.legal for treeplex in self.treeplexes)
 
+    @property
+    def action_masks(self) -> tuple[Bool[Array, "*batch _"], ...] | None:
+        """Per player, the actions that each game of a padded batch has. Other games give None."""
+        return None
+
     def infosets(self, player: int) -> Labels:
         """The name of each row of a player's policy."""
         return self.treeplex(player).names
@@ -162,7 +167,7 @@ class Game:
     @property
     def payoffs(self) -> Float[Array, "..."]:
         """``[players, terminals]`` for a tree, ``[players, a1, ..., an]`` for a normal form."""
-        raise self._no_table("payoff")
+        raise self.no_table("payoff")
 
     @property
     def lists_payoffs(self) -> bool:
@@ -171,16 +176,16 @@ class Game:
 
     def with_payoffs(self, payoffs: Any) -> Self:
         """The same game with other payoffs. Leading axes make a batch."""
-        raise self._no_table("payoff")
+        raise self.no_table("payoff")
 
     @property
     def chance(self) -> Float[Array, "*batch C O"]:
         """``[chance nodes, outcomes]``, padded with zeros."""
-        raise self._no_table("chance")
+        raise self.no_table("chance")
 
     def with_chance(self, chance: Any) -> Self:
         """The same game with other chance probabilities. Leading axes make a batch."""
-        raise self._no_table("chance")
+        raise self.no_table("chance")
 
     def payoff_bounds(self) -> Float[Array, "P 2"]:
         """Each player's least and greatest payoff in one game."""
@@ -255,11 +260,11 @@ class Game:
 
     def terminal_sequences(self) -> Int[np.ndarray, "P Z"]:
         """Each player's last public sequence at each terminal."""
-        raise self._no_table("terminal")
+        raise self.no_table("terminal")
 
     def weighted_terminals(self) -> tuple[Float[Array, "P Z"], Float[Array, " Z"]]:
         """The payoffs at each terminal of one game, and the probability that chance leads there."""
-        raise self._no_table("terminal")
+        raise self.no_table("terminal")
 
     def deep_reach(self) -> tuple[Float[Array, " Z"], Int[Array, " Z"]] | None:
         """The reach of chance at each terminal as a fraction and a power of two.
@@ -273,7 +278,7 @@ class Game:
 
         Every infoset must keep an action, and a locked one all of them.
         """
-        raise self._no_table("terminal")
+        raise self.no_table("terminal")
 
     # Subgames.
 
@@ -326,7 +331,8 @@ class Game:
         """The inverse of ``to_stored``. ``structure`` also has the ``name``, and ``load``."""
         raise GameError(f"a {cls.form} game cannot be stored")
 
-    def _no_table(self, kind: str) -> GameError:
+    def no_table(self, kind: str) -> GameError:
+        """The error for a table that this form does not keep."""
         return GameError(f"a {self.form} game has no {kind} table; {self.way_to_a_tree}")
 
     def __repr__(self) -> str:

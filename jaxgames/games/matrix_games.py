@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxgames.core.game import Game
-from jaxgames.forms.matrix.game import normal_form
+from jaxgames.forms.normal.game import normal_form
 
 _HANDS = ("rock", "paper", "scissors")
 

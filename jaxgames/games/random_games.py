@@ -13,7 +13,7 @@ from jaxtyping import Array, DTypeLike, Float, PRNGKeyArray
 from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.numbers import float_type
 from jaxgames.errors import GameError
-from jaxgames.forms.matrix.game import normal_form
+from jaxgames.forms.normal.game import normal_form
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import whole_number
 from jaxgames.memory import check_fits

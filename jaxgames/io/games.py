@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxgames.core.game import Game
 from jaxgames.errors import GameError, kind_of
-from jaxgames.forms.matrix.game import normal_form
+from jaxgames.forms.normal.game import normal_form
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.io.arrays import read_npy, read_npz, write_npz
 from jaxgames.io.disk import GAME_SUFFIXES, PathLike, atomic_write, naming, read_text, suffix_of

@@ -9,7 +9,7 @@ import numpy as np
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy, check_can_list_names, checked_policy, exact_rows
 from jaxgames.errors import GameError, kind_of
-from jaxgames.forms.locked.table import lock
+from jaxgames.forms.locked.locking import lock
 from jaxgames.io import policy_text
 from jaxgames.io.arrays import read_npz, write_npz
 from jaxgames.io.disk import (

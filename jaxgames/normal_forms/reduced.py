@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxgames.core.batching import over_batch
 from jaxgames.core.game import Game
 from jaxgames.errors import GameError, kind_of
-from jaxgames.forms.matrix.game import normal_form
+from jaxgames.forms.normal.game import normal_form
 from jaxgames.normal_forms import strategies
 from jaxgames.normal_forms.exact_table import ExactTable
 from jaxgames.tracing import is_visible

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jaxgames.core.abilities import deep_reach
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy, checked_policy
 from jaxgames.errors import GameError
@@ -128,7 +129,7 @@ def _others_reaches(game: Game, policies: Vectors) -> Policy:
 
 def _action_values(game: Game, policies: Vectors) -> Policy:
     game = down_across_up.prepare(game)
-    plans, chance, found = plans_of(game, policies), game.deep_reach(), []
+    plans, chance, found = plans_of(game, policies), deep_reach(game), []
     for player, policy in enumerate(policies):
         if chance is None:
             values = down_across_up.up(

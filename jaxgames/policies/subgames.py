@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxgames.core.abilities import HasSubgames, need
 from jaxgames.core.batching import over_batch
 from jaxgames.core.cuts import Cut, SubgameMaker
 from jaxgames.core.game import Game, check_is_game
@@ -52,7 +53,7 @@ def cut_at(game: Game, at: Any, sizes: Mapping[str, Any]) -> Cut:
     if not (isinstance(at, tuple | list) and len(at) == 2):
         raise GameError(f"at is a player and an information set, such as (0, 'K'), not {at!r}")
     game.treeplex(at[0])
-    return game.cut(int(at[0]), at[1], sizes)
+    return need(game, HasSubgames).cut(int(at[0]), at[1], sizes)
 
 
 def check_reached(reach: Float[Array, "*batch"], message: str) -> None:

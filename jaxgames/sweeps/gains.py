@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxgames.core.abilities import deep_reach
 from jaxgames.core.game import Game
 from jaxgames.layouts.layout import Vector
 from jaxgames.sweeps import down_across_up, underflow, vectors
@@ -47,7 +48,7 @@ def shortfalls(game: Game, player: int, payoffs: Vector) -> Vector:
 
 def best_actions(game: Game, player: int, policies: Vectors, payoffs: Vector) -> Vector:
     """The pure best response to ``policies``, against which ``payoffs`` are the relative ones."""
-    if (chance := game.deep_reach()) is None:
+    if (chance := deep_reach(game)) is None:
         return vectors.greedy(game, player, down_across_up.up_max(game, player, payoffs))
     values = underflow.rescaled_values(game, player, policies, chance, best=True)[0]
     return vectors.greedy(game, player, values)

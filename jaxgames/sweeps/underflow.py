@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxgames.core.abilities import ListsTerminals, need
 from jaxgames.core.game import Game
 from jaxgames.core.structure import Treeplex
 from jaxgames.layouts.gathers import largest, multiply_long_paths, prepend, sum_segments, total
@@ -37,7 +38,11 @@ def rescaled_values(
 
     The player goes on with a ``best`` response, or else with the policy.
     """
-    own, ends, (fraction, power) = game.treeplex(player), game.terminal_sequences(), chance
+    own, ends, (fraction, power) = (
+        game.treeplex(player),
+        need(game, ListsTerminals).terminal_sequences(),
+        chance,
+    )
     for other, policy in enumerate(policies):
         if other != player:
             fractions, powers = long_plan(game, other, policy)

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
 from jaxgames.errors import kind_of
-from jaxgames.forms.matrix.repetition import IteratedGame
+from jaxgames.forms.normal.environments import IteratedGame
 from jaxgames.playing.environments import checked_table
 from solvers.learning.choices import softmax
 from solvers.protocol.checks import check_range

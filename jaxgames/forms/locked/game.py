@@ -8,14 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxgames.core.abilities import ListsTerminals, Playable, Prunable, Storable, deep_reach, need
 from jaxgames.core.game import FORMS, Game, register_form
 from jaxgames.core.numbers import check_batch_fits, check_distributions
 from jaxgames.core.policy_checks import TOLERANCE, Policy
 from jaxgames.errors import GameError
-from jaxgames.forms.locked.cutting import cut_locked
 from jaxgames.forms.locked.environment import LockedEnvironment
 from jaxgames.forms.locked.operator import InPlaceOperator, LockedOperator
 from jaxgames.forms.locked.structure import LockedStructure, LockedTreeplex, locked_structure
+from jaxgames.forms.locked.subgames import cut_locked
 from jaxgames.layouts.gathers import take
 from jaxgames.layouts.layout import Vector
 from jaxgames.policies.plans import policy_bytes
@@ -115,7 +116,7 @@ class LockedGame(Game):
         return InPlaceOperator(self.structure, self.base.build_operator(), weights, fixed)
 
     def terminal_sequences(self) -> Int[np.ndarray, "P Z"]:
-        pairs = zip(self.treeplexes, self.base.terminal_sequences(), strict=True)
+        pairs = zip(self.treeplexes, self._listed.terminal_sequences(), strict=True)
         return np.stack(
             [
                 own.last_free[ends] if isinstance(own, LockedTreeplex) else ends
@@ -124,8 +125,8 @@ class LockedGame(Game):
         )
 
     def weighted_terminals(self) -> tuple[Float[Array, "P Z"], Float[Array, " Z"]]:
-        payoffs, reach = self.base.weighted_terminals()
-        for player, sequences in enumerate(self.base.terminal_sequences()):
+        payoffs, reach = self._listed.weighted_terminals()
+        for player, sequences in enumerate(self._listed.terminal_sequences()):
             reach *= take(vectors.to_sequences(self.base, player, self._weights(player)), sequences)
         return payoffs, reach
 
@@ -146,10 +147,10 @@ class LockedGame(Game):
         return self.base.num_names
 
     def deep_reach(self) -> underflow.Probabilities | None:
-        if (chance := self.base.deep_reach()) is None:
+        if (chance := deep_reach(self.base)) is None:
             return None
         fraction, power = chance
-        for player, ends in enumerate(self.base.terminal_sequences()):
+        for player, ends in enumerate(self._listed.terminal_sequences()):
             fractions, powers = underflow.long_plan(self.base, player, self._locks_or(1, player))
             fraction, power = fraction * fractions[ends], power + powers[ends]
         return fraction, power
@@ -158,11 +159,11 @@ class LockedGame(Game):
         return self.base.select_infosets(player, pattern)
 
     def build_environment(self) -> LockedEnvironment:
-        base = self.base.build_environment()
+        base = need(self.base, Playable).build_environment()
         return LockedEnvironment(base, base.join(self.probabilities))
 
     def restricted(self, kept: Sequence[Bool[np.ndarray, "_ _"]], name: str) -> Game:
-        base, locked, tables = self.base.restricted(kept, name), [], []
+        base, locked, tables = need(self.base, Prunable).restricted(kept, name), [], []
         for player, own in enumerate(base.treeplexes):
             rows = [self.treeplexes[player].row_of[infoset] for infoset in own.names]
             locked.append(self.locked[player][rows])
@@ -170,10 +171,14 @@ class LockedGame(Game):
         return self.on_base(locked_structure(base.structure, locked), base, tables)
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        structure, arrays = self.base.to_stored()
+        structure, arrays = need(self.base, Storable).to_stored()
         for player, (locked, rows) in enumerate(zip(self.locked, self.probabilities, strict=True)):
             arrays |= {f"locked_{player}": locked, f"locked_policy_{player}": rows}
         return structure, arrays
+
+    @property
+    def _listed(self) -> ListsTerminals:
+        return need(self.base, ListsTerminals)
 
     def _weights(self, player: int) -> Vector:
         return down_across_up.down(self.base, player, self._locks_or(1, player))

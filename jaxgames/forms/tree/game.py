@@ -12,13 +12,16 @@ from jaxgames.core.game import Game, register_form
 from jaxgames.core.numbers import check_batch_fits, check_distributions, finite_array, replacement
 from jaxgames.core.parameters import Parametrization
 from jaxgames.errors import GameError
-from jaxgames.forms.tree.cutting import cut_tree
-from jaxgames.forms.tree.environment import TreeEnvironment
-from jaxgames.forms.tree.node_tables import node_tables
+from jaxgames.forms.tree.environment import TreeEnvironment, node_tables
 from jaxgames.forms.tree.operator import SparseOperator
-from jaxgames.forms.tree.pruning import pruned
-from jaxgames.forms.tree.storing import pack_tree, unpack_tree
-from jaxgames.forms.tree.structure import TreeStructure, tree_structure
+from jaxgames.forms.tree.structure import (
+    TreeStructure,
+    pack_tree,
+    pruned,
+    tree_structure,
+    unpack_tree,
+)
+from jaxgames.forms.tree.subgames import cut_tree
 from jaxgames.layouts.gathers import multiply_long_paths, multiply_paths, prepend, take
 from jaxgames.rules.builder import MAX_DEPTH, MAX_NODES
 from jaxgames.rules.nodes import Chance, Decision, Rules, Terminal

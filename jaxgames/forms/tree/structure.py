@@ -1,17 +1,19 @@
-"""The static part of a tree: its sequences, and where they meet. Host side, NumPy."""
+"""The static part of a tree: its sequences, and the tree pruned or packed. Host side, NumPy."""
 
 import dataclasses
 import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Float, Int
 
 from jaxgames.core.structure import Structure, Treeplex, first_sequences
 from jaxgames.errors import GameError
 from jaxgames.forms.tree.payoff_tables import PayoffTables, payoff_tables
 from jaxgames.layouts.ragged import PathProduct, path_product
-from jaxgames.rules.tree import CHANCE, Tree, along_paths
+from jaxgames.rules.tree import CHANCE, TERMINAL, Labels, Tree, along_paths, follow_parents
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -91,3 +93,83 @@ def _last_sequences(tree: Tree, player: int, first: Int[np.ndarray, " I"]) -> In
     sequence = np.zeros(len(tree.parent), np.int32)
     sequence[moved] = first[tree.row[tree.parent[moved]]] + tree.action[moved]
     return sequence[tree.last_move(player)]
+
+
+def pruned(
+    tree: Tree, kept: Sequence[Bool[np.ndarray, "_ _"]], name: str
+) -> tuple[Tree, Int[np.ndarray, " Z"], Int[np.ndarray, " C"]]:
+    """The tree of the ``kept`` actions, and the old numbers of its terminals and chance nodes."""
+    cut, action = np.zeros(len(tree.parent), bool), tree.action.copy()
+    for player, mask in enumerate(kept):
+        moved = 1 + np.flatnonzero(tree.player[tree.parent[1:]] == player)
+        cell = tree.row[tree.parent[moved]], tree.action[moved]
+        cut[moved], action[moved] = ~mask[cell], np.cumsum(mask, axis=1)[cell] - 1
+
+    nodes = np.flatnonzero(~along_paths(tree.parent, cut, np.logical_or))
+    mover, row, origins = tree.player[nodes], tree.row[nodes], {}
+    for who in (*range(tree.num_players), CHANCE, TERMINAL):
+        # Cutting a branch can change the order in which infosets are first visited.
+        old, visit, new = np.unique(row[mover == who], return_index=True, return_inverse=True)
+        order = np.argsort(visit)
+        origins[who], row[mover == who] = old[order], np.argsort(order)[new]
+    smaller = Tree(
+        parent=np.hstack([-1, np.searchsorted(nodes, tree.parent[nodes[1:]])]).astype(np.int32),
+        action=action[nodes],
+        player=mover,
+        row=row,
+        infosets=tuple(
+            tuple(names[old] for old in origins[p]) for p, names in enumerate(tree.infosets)
+        ),
+        actions=tuple(
+            tuple(tuple(itertools.compress(labels[old], kept[p][old])) for old in origins[p])
+            for p, labels in enumerate(tree.actions)
+        ),
+        outcomes=tuple(tree.outcomes[old] for old in origins[CHANCE]),
+        name=name,
+    )
+    return smaller, origins[TERMINAL], origins[CHANCE]
+
+
+_NODE_TABLES = ("parent", "action", "player", "row")
+
+
+def pack_tree(tree: Tree) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    structure = {name: getattr(tree, name) for name in ("infosets", "actions", "outcomes")}
+    structure["has_features"] = tree.features is not None
+    return structure, {name: getattr(tree, name) for name in _NODE_TABLES}
+
+
+def unpack_tree(structure: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Tree:
+    shared: dict[Labels, Labels] = {}
+
+    def labels(rows: Sequence[Sequence[str]]) -> tuple[Labels, ...]:
+        return tuple(shared.setdefault(row, row) for row in map(tuple, rows))
+
+    parent, action, player, row = (
+        arrays[key].astype(np.int32, casting="same_kind") for key in _NODE_TABLES
+    )
+    if not _is_tree(parent, action):
+        raise GameError("the file is damaged: its nodes do not form a tree")
+    infosets = tuple(map(tuple, structure["infosets"]))
+    actions, outcomes = tuple(map(labels, structure["actions"])), labels(structure["outcomes"])
+    name, load = structure["name"], structure["load"]
+    features = functools.partial(_features, load, name, infosets)
+    kept = features if structure["has_features"] else None
+    return Tree(parent, action, player, row, infosets, actions, outcomes, name, kept)
+
+
+def _is_tree(parent: Int[np.ndarray, " N"], action: Int[np.ndarray, " N"]) -> bool:
+    """Whether nodes follow their parents, and siblings count up from 0."""
+    nodes, by_parent = np.arange(len(parent)), np.argsort(parent, kind="stable")
+    eldest = np.searchsorted(parent[by_parent], parent[by_parent])
+    return follow_parents(parent) and np.array_equal(action[by_parent], nodes - eldest)
+
+
+def _features(
+    load: Callable[[str], Any], name: str, infosets: tuple[Labels, ...]
+) -> tuple[Float[np.ndarray, "I F"], ...]:
+    """Only networks need features, and they are large. The name determines them."""
+    tree = getattr(load(name), "tree", None)
+    if tree is None or tree.features is None or tree.infosets != infosets:
+        raise GameError(f"the stored game is no longer the one that {name!r} loads")
+    return tree.features()

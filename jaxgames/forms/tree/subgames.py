@@ -1,18 +1,24 @@
-"""The numbers of a tree's subgame, and of its gadget. R counts the subgame's roots."""
+"""A tree's subgame and its gadget: where they lie, and their numbers. R counts the roots."""
 
 import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
+from jaxgames.core.cuts import ENTER, LEAVE, Cut, Gadget, Rows, refuse_sizes, rows_named
 from jaxgames.core.parameters import Inheritance
 from jaxgames.core.policy_checks import Policy
-from jaxgames.forms.tree.structure import TreeStructure
+from jaxgames.errors import GameError
+from jaxgames.forms.tree.structure import TreeStructure, pruned, tree_structure
 from jaxgames.layouts.gathers import multiply_long_paths, prepend
-from jaxgames.layouts.ragged import PathProduct
+from jaxgames.layouts.ragged import PathProduct, path_product
+from jaxgames.rules.builder import MAX_TABLE_ENTRIES
+from jaxgames.rules.tree import CHANCE, TERMINAL, Tree
 from jaxgames.sweeps.gains import conditional
 
 
@@ -86,3 +92,111 @@ class TreeGadget:
             payoff_table=jnp.hstack([subgame.payoffs, both[:, self.choice]])[:, self.terminals],
             chance_table=subgame.chance,
         )
+
+
+Nodes = Int[np.ndarray, " _"]
+
+
+def cut_tree(game: Any, player: int, infoset: Any, sizes: Mapping[str, Any]) -> Cut:
+    """``Game.cut`` for a tree. The subgame opens with a chance node over its roots."""
+    refuse_sizes(game, sizes)
+    tree = game.tree
+    inside = _closure(tree, player, rows_named(game, player, infoset))
+    nodes = np.flatnonzero(inside)
+    is_root = (nodes == 0) | ~inside[tree.parent[nodes]]
+    roots = nodes[is_root]
+    if len(roots) * (1 + (draws := (tree.player[nodes] == CHANCE).sum())) > MAX_TABLE_ENTRIES:
+        raise GameError(
+            f"this subgame has {len(roots):,} first histories and {draws:,} chance nodes, whose "
+            f"table is past the limit of {MAX_TABLE_ENTRIES:,} entries"
+        )
+    part, terminals, draws = _renumbered(
+        tree,
+        parent=np.hstack(
+            [-1, np.where(is_root, 0, 1 + np.searchsorted(nodes, tree.parent[nodes]))]
+        ),
+        action=np.hstack([0, np.where(is_root, is_root.cumsum() - 1, tree.action[nodes])]),
+        player=np.hstack([CHANCE, tree.player[nodes]]),
+        row=np.hstack([len(tree.outcomes), tree.row[nodes]]),
+        outcomes=(*tree.outcomes, tuple(map(tree.path, roots))),
+    )
+    paths = path_product(np.maximum(tree.parent, 0), _cells(game))
+    inheritance = Inheritance.of(game.parametrization, "payoffs", terminals)
+    make = TreeSubgame(part, inheritance, paths, roots, terminals, draws[1:])
+    gadget = functools.partial(_gadget, tree, roots, part)
+    return Cut(make, _rows_in(game.structure, part), gadget)
+
+
+def _closure(tree: Tree, player: int, rows: Sequence[int]) -> Bool[np.ndarray, " N"]:
+    """The fewest nodes that hold these infosets, all that follows, and only whole infosets."""
+    from scipy.sparse import csgraph, csr_array
+
+    # A node leads to its children, and to and from its infoset. The last vertex leads to the rows.
+    count, decisions = len(tree.parent), np.flatnonzero(tree.player >= 0)
+    first = np.cumsum([count, *map(len, tree.infosets)])
+    infosets, start = first[tree.player[decisions]] + tree.row[decisions], first[-1]
+    tails = np.concatenate([tree.parent[1:], decisions, infosets, np.full(len(rows), start)])
+    heads = np.concatenate([np.arange(1, count), infosets, decisions, first[player] + rows])
+    graph = csr_array((np.ones(len(tails), bool), (tails, heads)), shape=(start + 1, start + 1))
+    found = np.zeros(start + 1, bool)
+    found[csgraph.breadth_first_order(graph, start, return_predecessors=False)] = True
+    return found[:count]
+
+
+def _cells(game: Any) -> Int[np.ndarray, " N"]:
+    """Where the move to each node lies among a 1, the chance table and the policy's tables."""
+    tree = game.tree
+    counts, widths = np.array([game.chance.shape[-2:], *(own.shape for own in game.treeplexes)]).T
+    starts = 1 + np.cumsum(counts * widths) - counts * widths
+    table, row = tree.player[tree.parent[1:]] - CHANCE, tree.row[tree.parent[1:]]
+    return np.hstack([0, starts[table] + row * widths[table] + tree.action[1:]])
+
+
+def _gadget(whole: Tree, roots: Nodes, part: TreeStructure, opponent: int) -> Gadget:
+    """Puts a choice and its terminal before each root. The opponent recalls only its own moves."""
+    tree, last = part.tree, whole.last_move(opponent)[roots]
+    moves = np.where(last > 0, [whole.row[whole.parent[last]], whole.action[last]], -1)
+    _, example, group = np.unique(moves, axis=1, return_index=True, return_inverse=True)
+    group, known = group.ravel(), len(tree.infosets[opponent])
+
+    tops = np.flatnonzero(tree.parent == 0)
+    moved = np.arange(len(tree.parent)) + 2 * np.cumsum(tree.parent == 0)
+    choices = moved[tops] - 2
+
+    def inserted(own: np.ndarray, at_choices: Any, at_terminals: Any) -> np.ndarray:
+        both = np.stack(np.broadcast_arrays(at_choices, at_terminals, tops)[:2], axis=1)
+        return np.insert(own, tops.repeat(2), both.ravel())
+
+    parent = inserted(np.hstack([-1, moved[tree.parent[1:]]]), 0, choices)
+    action = inserted(tree.action, tree.action[tops], 0)
+    parent[choices + 2], action[choices + 2] = choices, 1
+    # No name of the subgame is as long as this, so none of the new ones clashes.
+    mark = ">" * max(map(len, tree.infosets[opponent]), default=0)
+    infosets, actions = list(tree.infosets), list(tree.actions)
+    infosets[opponent] += tuple(f"{mark} {number}" for number in range(len(example)))
+    actions[opponent] += ((LEAVE, ENTER),) * len(example)
+    structure, terminals, _ = _renumbered(
+        dataclasses.replace(tree, infosets=tuple(infosets), actions=tuple(actions)),
+        parent=parent,
+        action=action,
+        player=inserted(tree.player, opponent, TERMINAL),
+        row=inserted(tree.row, known + group, len(tree.terminals) + np.arange(len(tops))),
+        outcomes=tree.outcomes,
+    )
+    rows = [structure.treeplexes[opponent].row_of[name] for name in infosets[opponent][known:]]
+    make = TreeGadget(structure, opponent, group, terminals)
+    return Gadget(make, _rows_in(structure, part), np.array(rows))
+
+
+def _renumbered(like: Tree, outcomes: Any, **nodes: Nodes) -> tuple[TreeStructure, Nodes, Nodes]:
+    """New nodes with the rows of ``like``, and the old numbers of their terminals and draws."""
+    arrays: Any = {name: own.astype(np.int32) for name, own in nodes.items()}
+    tree = dataclasses.replace(like, outcomes=outcomes, **arrays)
+    shapes = [(len(own), max(map(len, own), default=1)) for own in tree.actions]
+    tree, terminals, draws = pruned(tree, [np.ones(shape, bool) for shape in shapes], name="")
+    return tree_structure(tree), terminals, draws
+
+
+def _rows_in(whole: TreeStructure, part: TreeStructure) -> Rows:
+    pairs = zip(whole.treeplexes, part.treeplexes, strict=True)
+    return tuple(np.array([big.row_of[name] for name in own.names], np.int32) for big, own in pairs)

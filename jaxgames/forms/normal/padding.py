@@ -1,21 +1,75 @@
 """Normal-form games of different shapes, padded into one batch."""
 
+import dataclasses
+import functools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NoReturn, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxgames.core.batching import stack_given
 from jaxgames.core.game import Game, register_form
 from jaxgames.core.numbers import check_batch_fits
+from jaxgames.core.structure import Treeplex
 from jaxgames.errors import GameError
-from jaxgames.forms.matrix.game import NormalFormGame, normal_form, zero_sum
-from jaxgames.forms.matrix.masking import MaskedTreeplex
+from jaxgames.forms.normal.game import NormalFormGame, normal_form, zero_sum
+from jaxgames.layouts.blocks import BlockLayout
+from jaxgames.layouts.gathers import with_lanes
+from jaxgames.layouts.layout import Columns, Fold, Legal, Report, Vector
+from jaxgames.sweeps.vectors import proportional
 from jaxgames.tracing import is_visible
+
+
+class MaskedLayout(BlockLayout):
+    """``base``, whose rules see the actions from ``count`` on as illegal."""
+
+    def __init__(self, base: Any, count: Int[Array, "*L"]) -> None:
+        super().__init__(base.tables)
+        self.count = count
+
+    def uniform(self, dtype: np.dtype) -> Vector:
+        return self.per_infoset(proportional, jnp.ones(self.size, dtype))
+
+    def per_infoset(self, function: Callable[..., Array], *vectors: Vector) -> Vector:
+        # The empty sequence is the first action of an infoset of its own, so it stays legal.
+        return super().per_infoset(self._narrowed(function), *vectors)
+
+    def up(self, fold: Fold, report: Report, values: Vector, *others: Vector) -> Vector:
+        return super().up(self._narrowed(fold), report, values, *others)
+
+    def to_dense(self, vector: Vector) -> Float[Array, "I A *L"]:
+        dense = super().to_dense(vector)
+        return jnp.where(self._exists(np.arange(dense.shape[1])[None], dense.ndim), dense, 0)
+
+    def _narrowed(self, rule: Callable[..., Array]) -> Callable[..., Array]:
+        def narrowed(legal: Legal, first: Columns, *rest: Columns) -> Array:
+            exists = self._exists(np.arange(len(legal))[:, None], first.ndim)
+            return rule(with_lanes(legal, first.ndim) & exists, first, *rest)
+
+        return narrowed
+
+    def _exists(self, actions: Int[np.ndarray, "_ _"], ndim: int) -> Any:
+        return with_lanes(actions, ndim) < self.count
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class MaskedTreeplex(Treeplex):
+    """``base`` for the sweeps of a game that has ``count`` of its actions."""
+
+    base: Treeplex
+    count: Any
+
+    @functools.cached_property
+    def layout(self) -> MaskedLayout:
+        return MaskedLayout(self.base.layout, self.count)
+
+    def uniform(self, dtype: np.dtype) -> Any:
+        count = self.count[..., None, None]
+        return (np.arange(self.shape[1]) < count).astype(dtype) / count.astype(dtype)
 
 
 @register_form
@@ -34,6 +88,11 @@ class PaddedGame(NormalFormGame):
     def example(cls) -> Game:
         games = stack_padded([NormalFormGame.example(), zero_sum([[1]])])
         return jax.tree.map(lambda leaf: leaf[0], games)
+
+    @property
+    def action_masks(self) -> tuple[Bool[Array, "*batch _"], ...]:
+        pairs = zip(self.legal, self.num_actions, strict=True)
+        return tuple(np.arange(legal.size) < count[..., None] for legal, count in pairs)
 
     def treeplex(self, player: int) -> MaskedTreeplex:
         own = super().treeplex(player)

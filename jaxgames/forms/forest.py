@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxgames.core.abilities import ListsTerminals, need
 from jaxgames.core.game import FORMS, Game, register_form
 from jaxgames.core.structure import Treeplex
 from jaxgames.forms.tree.operator import SparseOperator
@@ -61,7 +62,10 @@ def join_games(games: Sequence[Game]) -> Forest:
     members = list(zip(*(game.treeplexes for game in games), strict=True))
     first_sequence = np.cumsum([[1, *(one.num_sequences for one in own)] for own in members], 1)
     treeplexes = tuple(map(_joined_treeplex, members, first_sequence))
-    sequences = [game.terminal_sequences() + first_sequence[:, [k]] for k, game in enumerate(games)]
+    sequences = [
+        need(game, ListsTerminals).terminal_sequences() + first_sequence[:, [k]]
+        for k, game in enumerate(games)
+    ]
     structure = SparseStructure(treeplexes, "forest", np.concatenate(sequences, 1, dtype=np.int32))
     payoffs = [np.asarray(game.payoffs).reshape(game.num_players, -1) for game in games]
     joined = ForestGame(

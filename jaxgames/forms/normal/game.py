@@ -1,10 +1,12 @@
-"""Games with a payoff tensor."""
+"""Games with a payoff tensor, and their across sweep."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -13,9 +15,40 @@ from jaxgames.core.game import Game, register_form
 from jaxgames.core.numbers import finite_array, replacement, unrounded
 from jaxgames.core.structure import Structure, Treeplex
 from jaxgames.errors import GameError
-from jaxgames.forms.matrix.environment import NormalFormEnvironment
-from jaxgames.forms.matrix.operator import DenseOperator
+from jaxgames.forms.normal.environments import NormalFormEnvironment
+from jaxgames.layouts.gathers import prepend, stored, take, total, weighted_total
 from jaxgames.rules.tree import Labels
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class DenseOperator:
+    """Per player, the payoff tensor with the player's own axis after those of the others."""
+
+    structure: Structure = dataclasses.field(metadata={"static": True})
+    payoffs: tuple[Float[Array, "..."], ...]
+
+    def values(self, player: int, plans: Sequence[Float[Array, "_ *L"]]) -> Float[Array, "S *L"]:
+        tensor = self.payoffs[player]
+        for other, treeplex in enumerate(self.structure.treeplexes):
+            if other != player:
+                tensor = stored(
+                    weighted_total(take(plans[other], treeplex.layout.slot[1:]), tensor)
+                )
+        return self._in_slots(player, tensor)
+
+    def mass(self, player: int, plans: Sequence[Float[Array, "_ *L"]]) -> Float[Array, "S *L"]:
+        tensor = self.payoffs[player]
+        mass = jnp.ones(tensor.shape[len(self.payoffs) - 1 :], tensor.dtype)
+        for other, treeplex in enumerate(self.structure.treeplexes):
+            if other != player:
+                mass *= total(take(plans[other], treeplex.layout.slot[1:]))
+        return self._in_slots(player, mass)
+
+    def _in_slots(self, player: int, values: Float[Array, "A *L"]) -> Float[Array, "S *L"]:
+        sequence = self.structure.treeplexes[player].layout.sequence
+        return take(prepend(0, values), np.maximum(sequence, 0))
+
 
 # The name of each player's only infoset.
 INFOSET = "root"

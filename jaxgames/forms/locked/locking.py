@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxgames.core.game import Game
+from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.numbers import check_distributions, finite_array
 from jaxgames.core.policy_checks import TOLERANCE, checked_rows, exact_rows, place_among, rescaled
-from jaxgames.errors import GameError, kind_of, unknown_name
+from jaxgames.errors import GameError, unknown_name
 from jaxgames.forms.locked.game import LockedGame
 from jaxgames.forms.locked.structure import locked_structure
 from jaxgames.rules.tree import Labels
@@ -43,8 +43,7 @@ def lock(game: Game, table: Mapping[int, Any] | Sequence[Any]) -> LockedGame:
     Raises:
         GameError: A name is unknown, or a play is not a distribution. A traced one gives NaN.
     """
-    if not isinstance(game, Game):
-        raise GameError(f"lock takes a Game, not {kind_of(game)}")
+    check_is_game(game)
     base, entries = game.unlocked, dict(_by_player(game, table))
     locked, probabilities = [], []
     for player in range(game.num_players):
