@@ -4,7 +4,7 @@ from .exact.enumeration import nash_equilibria
 from .exact.equilibrium import Equilibrium
 from .exact.linear_program import linear_program
 from .exact.reduction import Reduction, Removal
-from .fictitious.variants import XFP, FictitiousPlay, SmoothFictitiousPlay
+from .fictitious.play import XFP, FictitiousPlay, SmoothFictitiousPlay
 from .general_sum.correlated import correlated_equilibrium
 from .general_sum.joint_play import JointPlay
 from .general_sum.nash import nash_equilibrium
@@ -29,20 +29,12 @@ from .many import solve_many
 from .population.psro import PSRO, DoubleOracle
 from .population.replicator import ProjectedReplicator
 from .population.xdo import XDO
+from .protocol.hyperparameters import LinearSchedule, PowerSchedule
 from .protocol.result import Result, Status, Trace
-from .protocol.schedules import LinearSchedule, PowerSchedule
-from .protocol.solver import Solver, TabularSolver
+from .protocol.solver import Solver
+from .protocol.tabular import TabularSolver
+from .regret.cfr import CFR, DCFR, CFRPlus, DCFRPlus, LinearCFR, PCFRPlus, PDCFRPlus, RegretMatching
 from .regret.compact import CompactDCFR
-from .regret.variants import (
-    CFR,
-    DCFR,
-    CFRPlus,
-    DCFRPlus,
-    LinearCFR,
-    PCFRPlus,
-    PDCFRPlus,
-    RegretMatching,
-)
 from .regularized.forel import FoReL, ReplicatorDynamics
 from .regularized.mmd import MMD
 from .regularized.omd import OMD

@@ -6,8 +6,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 
 import jaxgames as jg
 from jaxgames import sweeps
@@ -16,13 +17,24 @@ from jaxgames.core.programs import device_of, run_compiled
 from jaxgames.forms.forest import can_join, join_games
 from jaxgames.sweeps.vectors import is_vectors
 from jaxgames.tracing import is_visible, runs_now
-from solvers.engine.forest import run_forest
-from solvers.engine.loop import Measure, is_guaranteed
+from solvers.engine import backends
+from solvers.engine.batch import flat_batch
+from solvers.engine.loop import (
+    Budget,
+    Measure,
+    Problem,
+    Progress,
+    begin,
+    final_status,
+    in_blocks,
+    is_guaranteed,
+    judged,
+)
 from solvers.engine.paths import choose
 from solvers.protocol.hyperparameters import swept_shapes
 from solvers.protocol.result import Result, Status
 from solvers.protocol.solver import Solver
-from solvers.solving import checked_budget, checked_solver, flat_batch, solve
+from solvers.solving import checked_budget, checked_solver, solve
 
 
 def solve_many(
@@ -147,3 +159,50 @@ def _member(joined: Result, game: jg.Game, member: int, first: np.ndarray) -> Re
     return dataclasses.replace(
         rest, policy=policy, values=values, guaranteed=is_guaranteed(jax.device_get(game))
     )
+
+
+def run_forest(problem: Problem, roots: Int[Array, "P members"], budget: Budget) -> Result:
+    """One result for all members, which are the last axis of its numbers.
+
+    The policy and the vectors of the state are over the public sequences of the joined game, in
+    which those of each member begin at its root.
+    """
+    problem, first = begin(problem)
+    game, solver, members = problem.game, problem.solver, roots.shape[1]
+    blank = sweeps.Vectors(sweeps.zeros(game, player) for player in range(game.num_players))
+
+    def by_member(node: Any) -> Any:
+        if is_vectors(node):
+            return sweeps.Vectors(sweeps.to_sequences(game, *pair) for pair in enumerate(node))
+        return jnp.broadcast_to(node[..., None], (*node.shape, members))
+
+    # Stopped members step on in the live state, but what is kept of them no longer changes.
+    def advance(old: Progress, count: Int[Array, ""]) -> Progress:
+        live = backends.steps(solver, game, old.state[0], count)
+        policies = solver.sequence_policy(game, live)  # type: ignore[attr-defined]
+        plans, at_roots = sweeps.plans_of(game, policies), []
+        for player, policy in enumerate(policies):
+            payoffs = sweeps.across(game, player, plans)
+            swept = sweeps.up(game, player, payoffs, policy), sweeps.up_max(game, player, payoffs)
+            at_roots.append([sweeps.to_sequences(game, player, x)[roots[player]] for x in swept])
+        values, best = jnp.array(at_roots).swapaxes(0, 1)
+        nash_conv = jnp.maximum(best - values, 0).sum(0)
+        kept = jax.tree.map(by_member, (policies, live), is_leaf=is_vectors)
+        status = judged(old.status, nash_conv, problem.target)
+        return Progress((live, kept), status, old.iterations + count, values, nash_conv)
+
+    start = jax.tree.map(by_member, first._replace(state=(blank, first.state)), is_leaf=is_vectors)
+    pairs = zip(start.state[0], roots, strict=True)
+    owners = [jnp.zeros(len(x), int).at[own[1:]].set(1).cumsum() for x, own in pairs]
+
+    def masks(running: Bool[Array, " members"]) -> Progress:
+        vectors = sweeps.Vectors(running[owner] for owner in owners)
+        own = jax.tree.map(
+            lambda x: vectors if is_vectors(x) else running, start, is_leaf=is_vectors
+        )
+        return own._replace(state=(True, own.state))
+
+    live_and_kept = start._replace(state=(first.state, start.state))
+    end, trace = in_blocks(advance, live_and_kept, budget, masks=masks)
+    (policies, state), status = end.state[1], final_status(end.status, problem.target)
+    return Result(policies, end.nash_conv, end.values, end.iterations, state, trace, status, None)

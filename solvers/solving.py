@@ -14,18 +14,19 @@ from jaxtyping import ArrayLike, PRNGKeyArray, Shaped
 import jaxgames as jg
 from jaxgames.errors import kind_of
 from jaxgames.tracing import is_traced, is_visible, nan_unless, tuned_for
-from solvers.engine.batch import Batch, Shape, unflattened
-from solvers.engine.budget import Budget
+from solvers.engine.batch import (
+    Batch,
+    flat_batch,
+    unflattened,
+)
 from solvers.engine.dispatch import solve_batch
-from solvers.engine.loop import MAX_ITERATIONS, Measure, Problem
+from solvers.engine.loop import MAX_ITERATIONS, Budget, Measure, Problem
 from solvers.engine.paths import Route, choose
-from solvers.protocol.checks import check_count, checked_records, is_sound
-from solvers.protocol.hyperparameters import swept_shapes
-from solvers.protocol.keys import typed_key
+from solvers.protocol.hyperparameters import check_count, is_sound
 from solvers.protocol.result import Result, Status
 from solvers.protocol.solver import Solver
+from solvers.regret.cfr import PDCFRPlus
 from solvers.regret.compact import CompactDCFR
-from solvers.regret.variants import PDCFRPlus
 
 # A target is what the caller is after, so by default it gets this many times the solver's budget.
 PATIENCE = 10
@@ -115,62 +116,6 @@ def explain(
         return choose(batch, mesh)
 
 
-def flat_batch(
-    game: Any,
-    solver: Solver,
-    state: Any,
-    key: Any,
-    target: Any,
-    measure: Measure | None = None,
-    states: Shape | None = None,
-) -> tuple[Batch, Shape]:
-    """The problems along one axis, and the shape of the batch that they came in.
-
-    ``states`` is the batch shape of ``state``, if the caller knows it.
-    """
-    goal: Any = target if target is None or hasattr(target, "dtype") else np.asarray(target, float)
-    problem = Problem(game, solver, state, typed_key(key), goal, _as_pytree(measure))
-    shapes: dict[str, Any] = {
-        "games": batch_shape(game),
-        "hyperparameters": swept_shapes(solver),
-        "states": state_shape(game, solver, state) if states is None else states,
-        "keys": np.shape(problem.key),
-        "targets": np.shape(goal),
-    }
-    shape = _broadcast(**shapes)
-    if 0 in shape:
-        raise jg.GameError(f"the batch of shape {list(shape)} is empty")
-    return Batch.of(problem, shapes.values(), shape), shape
-
-
-def state_shape(game: Any, solver: Solver, state: Any) -> Shape:
-    """The batch of a state. Unless its iterations tell, it is that of the games and solvers."""
-    if state is None or hasattr(state, "iteration"):
-        return np.shape(getattr(state, "iteration", 0))
-    return _broadcast(games=batch_shape(game), hyperparameters=swept_shapes(solver))
-
-
-def _broadcast(**shapes: Any) -> Shape:
-    lists = {name: own if isinstance(own, list) else [own] for name, own in shapes.items()}
-    batches = [(name, shape) for name, own in lists.items() for shape in own if shape]
-    try:
-        return np.broadcast_shapes(*(shape for _, shape in batches))
-    except ValueError:
-        found = " and ".join(f"{list(shape)} {name}" for name, shape in batches)
-        raise jg.GameError(
-            f"batches of {found} do not match; for a grid give each an axis of its own, "
-            "as with values[:, None]"
-        ) from None
-
-
-def _as_pytree(measure: Any) -> Any:
-    """The arrays of a caller's own ``Partial`` stay leaves, so they may be traced."""
-    if not (measure is None or callable(measure)):
-        raise TypeError(f"measure must be a function of (game, solver, state), not {measure!r}")
-    is_pytree = measure is None or isinstance(measure, jax.tree_util.Partial)
-    return measure if is_pytree else jax.tree_util.Partial(measure)
-
-
 def checked_solver(game: Any, solver: Any) -> Solver:
     if not isinstance(game, jg.Game | jg.Environment):
         raise jg.GameError(f"expected a Game or an Environment, not {kind_of(game)}")
@@ -217,6 +162,14 @@ def checked_budget(
     return Budget(iterations, block, len(records), first, records)
 
 
-def batch_shape(game: Any) -> tuple[int, ...]:
-    """The leading axes of a batch of games. An environment has none."""
-    return game.batch_shape if isinstance(game, jg.Game) else ()
+def checked_records(record_at: Any) -> tuple[int, ...]:
+    """The distinct whole numbers nearest to those given, in order."""
+    if is_traced(record_at):
+        raise ValueError("record_at must be concrete; under jit, make it with NumPy")
+    given = np.asarray(record_at)
+    if given.ndim != 1 or given.dtype.kind not in "iuf" or not given.size:
+        raise ValueError(f"record_at must list iterations, such as [1, 10, 100], not {record_at!r}")
+    rounded = np.rint(given.astype(float))
+    if not (valid := (given >= 0) & (rounded < 2**31)).all():
+        raise ValueError(f"record_at must lie between 0 and 2**31 - 1, but has {given[~valid][0]}")
+    return tuple(np.unique(rounded).astype(int).tolist())

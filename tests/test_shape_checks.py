@@ -5,7 +5,7 @@ import jaxtyping
 import pytest
 
 from jaxgames import sweeps
-from solvers.protocol.schedules import value_at
+from solvers.protocol.hyperparameters import value_at
 
 pytestmark = pytest.mark.skipif(jaxtyping.config.jaxtyping_disable, reason="they are turned off")
 

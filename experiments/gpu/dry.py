@@ -20,16 +20,16 @@ from experiments.gpu.hlo import Program
 from experiments.harness import Experiment, Table, figure
 from jaxgames.forms.forest import join_games
 from jaxgames.tracing import tuned_for
-from solvers.engine import paths, xla
-from solvers.engine.batch import Batch
-from solvers.engine.budget import Budget
+from solvers.engine import backends, paths
+from solvers.engine.batch import Batch, flat_batch
 from solvers.engine.dispatch import solve_batch
-from solvers.engine.forest import run_forest
+from solvers.engine.loop import Budget
 from solvers.engine.resident import backend as resident
 from solvers.engine.resident import driver
-from solvers.engine.resident.counts import counts
+from solvers.engine.resident.driver import counts
 from solvers.learning.learner import Learner
-from solvers.solving import checked_budget, flat_batch
+from solvers.many import run_forest
+from solvers.solving import checked_budget
 
 Counts = dict[str, Any]
 
@@ -52,7 +52,7 @@ H100 = {
     "memory_bandwidth": 3_352_000_000_000,
     "device_memory_size": 79 * 2**30,
 }
-XLA_BACKENDS = (xla.LANES, xla.PLAIN)
+XLA_BACKENDS = (backends.LANES, backends.PLAIN)
 # Marks a solver's step, so that its loop can be found in the compiled program.
 SCOPE = "solver_step"
 

@@ -11,7 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxgames as jg
-from solvers.engine.loop import Problem, begin
+from solvers.engine.loop import Measure, Problem, begin
+from solvers.protocol.hyperparameters import swept_shapes
+from solvers.protocol.keys import typed_key
+from solvers.protocol.solver import Solver
 
 Shape = tuple[int, ...]
 
@@ -128,3 +131,64 @@ def flattened(leaf: Any, own: Shape, shape: Shape) -> Any:
 def unflattened(tree: Any, shape: Shape) -> Any:
     """Splits the leading axis of every leaf into ``shape``."""
     return jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), tree) if len(shape) > 1 else tree
+
+
+def flat_batch(
+    game: Any,
+    solver: Solver,
+    state: Any,
+    key: Any,
+    target: Any,
+    measure: Measure | None = None,
+    states: Shape | None = None,
+) -> tuple[Batch, Shape]:
+    """The problems along one axis, and the shape of the batch that they came in.
+
+    ``states`` is the batch shape of ``state``, if the caller knows it.
+    """
+    goal: Any = target if target is None or hasattr(target, "dtype") else np.asarray(target, float)
+    problem = Problem(game, solver, state, typed_key(key), goal, _as_pytree(measure))
+    shapes: dict[str, Any] = {
+        "games": batch_shape(game),
+        "hyperparameters": swept_shapes(solver),
+        "states": state_shape(game, solver, state) if states is None else states,
+        "keys": np.shape(problem.key),
+        "targets": np.shape(goal),
+    }
+    shape = _broadcast(**shapes)
+    if 0 in shape:
+        raise jg.GameError(f"the batch of shape {list(shape)} is empty")
+    return Batch.of(problem, shapes.values(), shape), shape
+
+
+def state_shape(game: Any, solver: Solver, state: Any) -> Shape:
+    """The batch of a state. Unless its iterations tell, it is that of the games and solvers."""
+    if state is None or hasattr(state, "iteration"):
+        return np.shape(getattr(state, "iteration", 0))
+    return _broadcast(games=batch_shape(game), hyperparameters=swept_shapes(solver))
+
+
+def _broadcast(**shapes: Any) -> Shape:
+    lists = {name: own if isinstance(own, list) else [own] for name, own in shapes.items()}
+    batches = [(name, shape) for name, own in lists.items() for shape in own if shape]
+    try:
+        return np.broadcast_shapes(*(shape for _, shape in batches))
+    except ValueError:
+        found = " and ".join(f"{list(shape)} {name}" for name, shape in batches)
+        raise jg.GameError(
+            f"batches of {found} do not match; for a grid give each an axis of its own, "
+            "as with values[:, None]"
+        ) from None
+
+
+def _as_pytree(measure: Any) -> Any:
+    """The arrays of a caller's own ``Partial`` stay leaves, so they may be traced."""
+    if not (measure is None or callable(measure)):
+        raise TypeError(f"measure must be a function of (game, solver, state), not {measure!r}")
+    is_pytree = measure is None or isinstance(measure, jax.tree_util.Partial)
+    return measure if is_pytree else jax.tree_util.Partial(measure)
+
+
+def batch_shape(game: Any) -> tuple[int, ...]:
+    """The leading axes of a batch of games. An environment has none."""
+    return game.batch_shape if isinstance(game, jg.Game) else ()

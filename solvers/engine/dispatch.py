@@ -14,14 +14,13 @@ from jaxgames.core.programs import run_compiled
 from jaxgames.layouts.boards import boards_over
 from jaxgames.memory import check_fits
 from jaxgames.tracing import is_traced, tuned_for
-from solvers.engine import xla
-from solvers.engine.audit import audited, needs_audit
+from solvers.engine import backends
 from solvers.engine.batch import Batch, flattened, unflattened
-from solvers.engine.budget import Budget
-from solvers.engine.chunks import hand_back, run_chunks
-from solvers.engine.envelope import programs_to_differentiate
+from solvers.engine.derivatives import programs_to_differentiate
+from solvers.engine.loop import Budget
 from solvers.engine.paths import AnyMesh, Route, choose, pays_to_hand_back
-from solvers.engine.tiles import run_sharded, run_tiles
+from solvers.engine.threads import hand_back, run_chunks
+from solvers.engine.tiles import audited, needs_audit, run_sharded, run_tiles
 from solvers.protocol.result import Result
 
 # A record is an iteration and a NashConv, and the loop holds two copies.
@@ -106,7 +105,7 @@ def _vmappable(batch: Batch, budget: Budget, mesh: AnyMesh | None) -> Result:
     def core(*leaves: Any) -> Result:
         own = dataclasses.replace(batch, leaves=leaves)
         # Under a ``vmap`` only the shapes of this are used, which are not worth a kernel.
-        return run_compiled(xla.run, own, budget) if is_mapped else _placed(own, budget, mesh)
+        return run_compiled(backends.run, own, budget) if is_mapped else _placed(own, budget, mesh)
 
     @core.def_vmap
     def with_outer_axis(outer: int, outer_mapped: list[bool], *leaves: Any) -> tuple[Result, Any]:

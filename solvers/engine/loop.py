@@ -7,17 +7,90 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Float, Int
 
 import jaxgames as jg
 from jaxgames import sweeps
-from jaxgames.tracing import varying
-from solvers.engine.budget import Budget
-from solvers.protocol.checks import check_state, checked_measurements
-from solvers.protocol.result import Result, Status, Trace
-from solvers.protocol.solver import Solver, TabularSolver
+from jaxgames.layouts.gathers import platform
+from jaxgames.tracing import is_traced, varying
+from solvers.protocol.result import OWN_COLUMNS, Result, Status, Trace
+from solvers.protocol.solver import Solver
+from solvers.protocol.tabular import TabularSolver
+
+
+class Blocks(NamedTuple):
+    """How many blocks there are; and for a block, its steps and the record that it leads up to."""
+
+    total: Any
+    steps: Callable[[Int[Array, ""]], Int[Array, ""]]
+    record: Callable[[Int[Array, ""]], Int[Array, ""]]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    """How long to run. Only the records are static, so a new length needs no new compilation.
+
+    The loop counts blocks from ``first``. Block -1 is empty, so that a game which should have
+    stopped already takes no step, and a run in several calls ends where one call would.
+
+    Attributes:
+        iterations: How many to run at most.
+        block: How many lie between two checks. Each block has a record, while there are any.
+        records: The length of the trace.
+        first: 0 or -1.
+        record_at: If given, the iteration of each record. Blocks then count from the latest one.
+    """
+
+    iterations: Any
+    block: Any
+    records: int = dataclasses.field(metadata={"static": True})
+    first: Any = 0
+    record_at: tuple[int, ...] = dataclasses.field(default=(), metadata={"static": True})
+
+    def blocks(self) -> Blocks:
+        """Their total is concrete if the budget is, as reverse mode requires."""
+        xp: Any = jnp if is_traced(self) else np
+        if not self.record_at:
+            return Blocks(
+                xp.maximum(-(-self.iterations // self.block), 1),
+                lambda block: jnp.minimum(self.block, self.iterations - block * self.block),
+                lambda block: jnp.clip(block, 0, self.records - 1),
+            )
+        edges = xp.minimum(np.array([0, *self.record_at], np.int32), self.iterations)
+        gaps = xp.diff(edges)
+        # A record of the starting point takes a block too.
+        counts = xp.maximum(-(-gaps // self.block), np.arange(self.records) == 0)
+        ends = xp.cumsum(counts)
+
+        def record(block: Int[Array, ""]) -> Int[Array, ""]:
+            return jnp.minimum(jnp.searchsorted(ends, block, "right"), self.records - 1)
+
+        def steps(block: Int[Array, ""]) -> Int[Array, ""]:
+            gap, start = jnp.stack([gaps, ends - counts])[:, record(block)]
+            return jnp.minimum(self.block, gap - (block - start) * self.block)
+
+        return Blocks(ends[-1], steps, record)
+
+
+# A GPU waits for the host at each turn of a loop, unless the number of turns is fixed.
+STRIDE = 20
+
+
+def steps(solver: Solver, game: Any, state: Any, count: Int[Array, ""]) -> Any:
+    """The hot loop: the state after ``count`` more steps."""
+
+    def repeat(times: Any, state: Any) -> Any:
+        return lax.fori_loop(0, times, lambda _, state: varying(solver.step(game, state)), state)
+
+    if platform() == "gpu" and getattr(solver, "lanewise", False):
+        state = lax.fori_loop(0, count // STRIDE, lambda _, state: repeat(STRIDE, state), state)
+        count %= STRIDE
+    return repeat(count, state)
+
 
 # ``steps(solver, game, state, count)`` is the state after ``count`` more steps.
 Steps = Callable[[Solver, Any, Any, Int[Array, ""]], Any]
@@ -212,3 +285,35 @@ def final_status(status: Int[Array, "*L"], target: Any) -> Int[Array, "*L"]:
 def is_guaranteed(game: jg.Game) -> Array:
     """Whether one game is of the class on which the solvers are known to converge."""
     return game.is_constant_sum() if game.num_players == 2 else jnp.array(game.num_players == 1)
+
+
+def checked_measurements(found: Any) -> dict[str, jax.Array]:
+    """What a caller's ``measure`` gave, as arrays."""
+    if not isinstance(found, Mapping) or not all(isinstance(name, str) for name in found):
+        raise ValueError(f"measure must return a dict of numbers by name, not {found!r:.80}")
+    for name, value in found.items():
+        if name in OWN_COLUMNS:
+            raise ValueError(f"a measurement cannot be called {name!r}, which a table has already")
+        is_number = isinstance(value, int | float | np.number | np.ndarray | jax.Array)
+        if not is_number or not np.size(value):
+            raise ValueError(f"the measurement {name!r} must be one array or number, not {value!r}")
+    return {name: jnp.asarray(value) for name, value in found.items()}
+
+
+def check_state(solver: Any, game: Any, state: Any) -> None:
+    """Refuses a state that has not the shapes of this solver's on this game."""
+
+    def shapes(tree: Any) -> Any:
+        return jax.tree.structure(tree), [np.shape(leaf) for leaf in jax.tree.leaves(tree)]
+
+    def fits(seed: int | None) -> bool:
+        def init() -> Any:
+            return solver.init(game, key=None if seed is None else jax.random.key(seed))
+
+        try:
+            return shapes(jax.eval_shape(init)) == shapes(state)
+        except ValueError:
+            return False  # It needs a key.
+
+    if not (fits(0) or fits(None)):
+        raise ValueError(f"the state does not come from {type(solver).__name__} on {game}")

@@ -13,13 +13,13 @@ from jax.sharding import AbstractMesh, Mesh
 from jaxgames.core.programs import device_of
 from jaxgames.memory import available_memory
 from jaxgames.tracing import is_traced, runs_now, tuned_for
-from solvers.engine import on_chip, xla
-from solvers.engine.backend import Backend
+from solvers.engine import on_chip
+from solvers.engine.backends import LANES, PLAIN, Backend
 from solvers.engine.batch import Batch
 from solvers.engine.resident import backend as resident
 
 # The first that does not decline a tile runs it.
-BACKENDS = (on_chip.BACKEND, resident.BACKEND, xla.LANES, xla.PLAIN)
+BACKENDS = (on_chip.BACKEND, resident.BACKEND, LANES, PLAIN)
 
 AnyMesh = Mesh | AbstractMesh
 Options = tuple[tuple[str, Any], ...]

@@ -7,10 +7,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
 from solvers.general_sum.profiles import independent
-from solvers.protocol.averaging import compensated
 from solvers.protocol.solver import Solver
-from solvers.regret.update import RegretState
-from solvers.regret.variants import RegretMatching
+from solvers.protocol.tabular import compensated
+from solvers.regret.cfr import RegretMatching, RegretState
 
 
 class JointState(NamedTuple):

@@ -8,7 +8,7 @@ from jaxgames.core.game import check_has_games
 from solvers.engine.threads import map_games
 from solvers.general_sum.arguments import check_numbers
 from solvers.general_sum.nash_search import search
-from solvers.protocol.checks import check_count
+from solvers.protocol.hyperparameters import check_count
 from solvers.protocol.result import Result
 
 # Each step factors a dense matrix with a row for every sequence and infoset.

@@ -24,7 +24,7 @@ from solvers.general_sum.polytope import Polytope
 from solvers.general_sum.profiles import shortfalls
 from solvers.general_sum.verdict import SPREAD, default_tolerance, range_in_play, status_of
 from solvers.protocol.result import Result, Status, Trace
-from solvers.protocol.scale import payoff_range, payoff_unit
+from solvers.protocol.tabular import payoff_range, payoff_unit
 
 Sequences = Float[Array, " S"]
 

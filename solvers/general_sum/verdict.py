@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, DTypeLike, Float, Int
 import jaxgames as jg
 from jaxgames.core.payoff_scale import PayoffScale
 from solvers.protocol.result import Status
-from solvers.protocol.scale import payoff_range
+from solvers.protocol.tabular import payoff_range
 
 # A range counts for at most this many times the payoffs that play meets.
 SPREAD = 64

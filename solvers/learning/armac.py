@@ -20,7 +20,7 @@ from solvers.learning.neural import Model
 from solvers.learning.regression import Example, blank_example
 from solvers.learning.settings import Presets, count, rate
 from solvers.learning.traversal import Rows, Traversal, for_average, sample_outcomes, traverser_at
-from solvers.protocol.schedules import LinearSchedule
+from solvers.protocol.hyperparameters import LinearSchedule
 
 # An example for each step, and which of them count.
 Marked = tuple[Example, Bool[Array, "..."]]

@@ -10,8 +10,7 @@ from solvers.learning.muon import BRISK_MUON
 from solvers.learning.reservoir_learner import ReservoirKnowledge, ReservoirLearner
 from solvers.learning.settings import Presets, count
 from solvers.learning.traversal import Rows, Traversal, sample_externally
-from solvers.protocol.hyperparameters import static
-from solvers.protocol.schedules import LinearSchedule, PowerSchedule
+from solvers.protocol.hyperparameters import LinearSchedule, PowerSchedule, static
 
 
 class DeepCFR(ReservoirLearner):

@@ -6,7 +6,7 @@ from solvers.learning.actor_critic import ActorCritic
 from solvers.learning.choices import Legal, Row, log_softmax, softmax
 from solvers.learning.muon import BRISK_MUON
 from solvers.learning.settings import Presets, rate
-from solvers.protocol.schedules import LinearSchedule
+from solvers.protocol.hyperparameters import LinearSchedule
 
 
 class DeepMMD(ActorCritic):

@@ -16,8 +16,7 @@ from solvers.learning.learner import LearnerState, Playable
 from solvers.learning.networks import NetworkPolicy
 from solvers.learning.q_network import ActionValues, DeepQLearner
 from solvers.learning.settings import Presets, count
-from solvers.protocol.hyperparameters import with_fields
-from solvers.protocol.schedules import PowerSchedule
+from solvers.protocol.hyperparameters import PowerSchedule, with_fields
 
 
 class DQN(DeepQLearner):

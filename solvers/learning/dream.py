@@ -12,7 +12,7 @@ from solvers.learning.neural import Model
 from solvers.learning.reservoir_learner import ReservoirKnowledge, ReservoirLearner
 from solvers.learning.settings import Presets
 from solvers.learning.traversal import Rows, Traversal, sample_outcomes
-from solvers.protocol.schedules import LinearSchedule
+from solvers.protocol.hyperparameters import LinearSchedule
 
 
 class DREAM(ReservoirLearner, CriticLearner):

@@ -14,7 +14,7 @@ from solvers.learning.memory import CircularMemory
 from solvers.learning.q_learning import Table, tally_errors
 from solvers.learning.settings import Presets, count, rate
 from solvers.learning.sums import added
-from solvers.protocol.schedules import PowerSchedule
+from solvers.protocol.hyperparameters import PowerSchedule
 
 
 class FSPKnowledge(NamedTuple):

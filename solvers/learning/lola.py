@@ -11,9 +11,8 @@ from jaxgames.errors import kind_of
 from jaxgames.forms.normal.environments import IteratedGame
 from jaxgames.playing.environments import checked_table
 from solvers.learning.choices import softmax
-from solvers.protocol.checks import check_range
+from solvers.protocol.hyperparameters import Scheduled, check_range, value_at
 from solvers.protocol.keys import threefry_key
-from solvers.protocol.schedules import Scheduled, value_at
 from solvers.protocol.solver import Solver
 
 Logits = tuple[Float[Array, "I A"], ...]

@@ -14,7 +14,7 @@ from jaxgames.playing.episodes import FEWEST_SAMPLES, margin_of
 from solvers.learning.dqn import DQN
 from solvers.learning.experience import actor_for, play_responses
 from solvers.learning.learner import Playable
-from solvers.protocol.checks import check_count
+from solvers.protocol.hyperparameters import check_count
 from solvers.protocol.keys import threefry_key
 from solvers.solving import solve
 

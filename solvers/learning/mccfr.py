@@ -17,8 +17,7 @@ from solvers.learning.traversal import (
     sample_outcomes,
     traverser_at,
 )
-from solvers.protocol.checks import check_choice
-from solvers.protocol.hyperparameters import static
+from solvers.protocol.hyperparameters import check_choice, static
 
 
 class MCCFRKnowledge(NamedTuple):

@@ -14,7 +14,7 @@ from solvers.learning.muon import BRISK_MUON
 from solvers.learning.regression import squared_errors
 from solvers.learning.settings import Presets, count, rate
 from solvers.learning.traversal import Rows
-from solvers.protocol.schedules import LinearSchedule
+from solvers.protocol.hyperparameters import LinearSchedule
 
 
 class NeuRD(ActorCritic):

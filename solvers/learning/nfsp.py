@@ -16,7 +16,7 @@ from solvers.learning.networks import Network, NetworkPolicy
 from solvers.learning.neural import Model
 from solvers.learning.q_network import ActionValues, DeepQLearner
 from solvers.learning.settings import Presets, count, rate
-from solvers.protocol.schedules import LinearSchedule, PowerSchedule
+from solvers.protocol.hyperparameters import LinearSchedule, PowerSchedule
 
 PROBE_EXPLORATION = 0.5
 

@@ -17,7 +17,7 @@ from solvers.learning.networks import Network, NetworkPolicy
 from solvers.learning.neural import Model, NeuralLearner
 from solvers.learning.regression import live_batches
 from solvers.learning.settings import Presets, count, rate
-from solvers.protocol.schedules import LinearSchedule
+from solvers.protocol.hyperparameters import LinearSchedule
 
 
 class PPOKnowledge(NamedTuple):

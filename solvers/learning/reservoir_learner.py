@@ -17,8 +17,7 @@ from solvers.learning.regression import Example, blank_example
 from solvers.learning.settings import count, rate
 from solvers.learning.sums import added
 from solvers.learning.traversal import Rows, Traversal, for_average, traverser_at
-from solvers.protocol.checks import check_choice
-from solvers.protocol.hyperparameters import static
+from solvers.protocol.hyperparameters import check_choice, static
 
 
 class ReservoirKnowledge(NamedTuple):

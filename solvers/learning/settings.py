@@ -8,8 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from solvers.protocol.checks import check_count, check_range
-from solvers.protocol.schedules import value_at
+from solvers.protocol.hyperparameters import check_count, check_range, value_at
 
 # Settings by the name of a game. Those under "default" fill the gaps, and serve other games.
 # "iterations" is the budget; every other key names a field of the learner.

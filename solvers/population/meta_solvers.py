@@ -13,7 +13,7 @@ from solvers.population.population import Population
 from solvers.population.replicator import ProjectedReplicator
 from solvers.population.simplex import solve_matrix
 from solvers.protocol.solver import Solver
-from solvers.regret.variants import RegretMatching
+from solvers.regret.cfr import RegretMatching
 
 MetaStrategy = Float[Array, "P K"]
 

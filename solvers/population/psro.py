@@ -20,12 +20,11 @@ from solvers.population import joint, meta_solvers, oracles
 from solvers.population.capacity import affordable, check_fits
 from solvers.population.oracles import LearningOracle, Oracle
 from solvers.population.population import Population
-from solvers.protocol.checks import check_choice, check_count, is_sound
-from solvers.protocol.hyperparameters import static
+from solvers.protocol.hyperparameters import check_choice, check_count, is_sound, static
 from solvers.protocol.keys import threefry_key
 from solvers.protocol.result import Status
-from solvers.protocol.scale import payoff_unit
-from solvers.protocol.solver import Solver, TabularSolver
+from solvers.protocol.solver import Solver
+from solvers.protocol.tabular import TabularSolver, payoff_unit
 
 
 class PopulationState(NamedTuple):

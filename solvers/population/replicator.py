@@ -8,11 +8,9 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
-from solvers.protocol.averaging import Average
-from solvers.protocol.checks import check_range
-from solvers.protocol.scale import payoff_range, payoff_unit
-from solvers.protocol.solver import TabularSolver
-from solvers.regret.update import counterfactual_regret
+from solvers.protocol.hyperparameters import check_range
+from solvers.protocol.tabular import Average, TabularSolver, payoff_range, payoff_unit
+from solvers.regret.cfr import counterfactual_regret
 from solvers.regularized.regularizers import choose
 
 

@@ -11,11 +11,9 @@ from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
 from jaxgames.tracing import nan_unless
 from solvers.fictitious import responses
-from solvers.protocol.averaging import Average
-from solvers.protocol.checks import check_count, check_range, is_sound
-from solvers.protocol.hyperparameters import static
-from solvers.protocol.solver import TabularSolver
-from solvers.regret.update import counterfactual_regret
+from solvers.protocol.hyperparameters import check_count, check_range, is_sound, static
+from solvers.protocol.tabular import Average, TabularSolver
+from solvers.regret.cfr import counterfactual_regret
 
 # A float too large to count by ones is brought up to date once in this many iterations.
 STRIDE = 2**14

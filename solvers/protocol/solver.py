@@ -75,36 +75,3 @@ class Solver(Hyperparameters):
     @property
     def stops_on_nash_conv(self) -> bool:
         return type(self).stopping_gap is Solver.stopping_gap
-
-
-class TabularSolver(Solver):
-    """A solver written with ``jaxgames.sweeps``, which never converts to the dense view.
-
-    A subclass defines ``sequence_policy`` in place of ``policy``. A class that defines ``step``
-    may also make two promises about it, which are not inherited by one that overrides it.
-
-    Attributes:
-        lanewise: ``step`` and ``sequence_policy`` also work when every leaf of the solver, game
-            and state has one more axis at the end. A batch then takes the fast path.
-        separable: ``step`` is not random and combines numbers only through the sweeps and within
-            an infoset, so ``solve_many`` can solve different games as one forest.
-    """
-
-    lanewise: ClassVar[bool] = False
-    separable: ClassVar[bool] = False
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        for promise in ("lanewise", "separable"):
-            if "step" in vars(cls) and promise not in vars(cls):
-                setattr(cls, promise, False)
-
-    def sequence_policy(self, game: jg.Game, state: Any) -> sweeps.Vectors:
-        """The policy that the method's guarantee is about, as one vector per player."""
-        raise NotImplementedError(f"{type(self).__name__} must define sequence_policy")
-
-    def policy(self, game: jg.Game, state: Any) -> jg.Policy:
-        return game.complete(sweeps.dense_policy(game, self.sequence_policy(game, state)))
-
-    def budget(self, game: jg.Game) -> int:
-        return 10_000

@@ -10,12 +10,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
-from solvers.protocol.checks import check_choice, check_range
-from solvers.protocol.hyperparameters import static
-from solvers.protocol.scale import payoff_range
-from solvers.protocol.schedules import Scheduled
-from solvers.protocol.solver import TabularSolver
-from solvers.regret.update import Rule, accumulate, next_weight
+from solvers.protocol.hyperparameters import Scheduled, check_choice, check_range, static
+from solvers.protocol.tabular import TabularSolver, payoff_range
+from solvers.regret.cfr import Rule, accumulate, next_weight
 
 # A plan is at most 1, so this uses the top of float16's range, and small plans keep their digits.
 PLAN_UNIT = 2.0**15

@@ -12,8 +12,8 @@ import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.core.batching import over_batch
 from jaxgames.tracing import nan_unless, varying
-from solvers.protocol.checks import without_slope_unless
-from solvers.protocol.scale import payoff_range
+from solvers.engine.derivatives import without_slope_unless
+from solvers.protocol.tabular import payoff_range
 from solvers.regularized.continuation import follow
 from solvers.regularized.linear_systems import solve_differentiably
 from solvers.regularized.logit_response import Logits, policies_of, respond, zero_logits

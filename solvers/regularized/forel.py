@@ -12,10 +12,8 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vectors
-from solvers.protocol.averaging import Average
-from solvers.protocol.checks import check_choice, check_range, check_rows, store_rows
-from solvers.protocol.scale import counterfactual_range, payoff_unit
-from solvers.protocol.solver import TabularSolver
+from solvers.protocol.hyperparameters import check_choice, check_range, check_rows, store_rows
+from solvers.protocol.tabular import Average, TabularSolver, counterfactual_range, payoff_unit
 from solvers.regularized.magnets import logits_of, magnet_logits, path_sums, zero_sum_rewards
 from solvers.regularized.regularizers import REGULARIZERS, centred, choose
 

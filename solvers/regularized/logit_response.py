@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Float
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
-from solvers.protocol.scale import payoff_unit
+from solvers.protocol.tabular import payoff_unit
 from solvers.regularized.joining import as_one_player, sequences_of
 
 # The public sequences of ``as_one_player``.

@@ -10,7 +10,7 @@ from jaxtyping import ArrayLike
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
-from solvers.protocol.checks import fitting
+from solvers.protocol.hyperparameters import fitting
 
 
 def logits_of(policies: Vectors) -> Vectors:

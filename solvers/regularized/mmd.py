@@ -11,10 +11,15 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
-from solvers.protocol.checks import check_choice, check_range, check_rows, store_rows
-from solvers.protocol.scale import counterfactual_range, payoff_range, payoff_unit
-from solvers.protocol.schedules import Scheduled, value_at
-from solvers.protocol.solver import TabularSolver
+from solvers.protocol.hyperparameters import (
+    Scheduled,
+    check_choice,
+    check_range,
+    check_rows,
+    store_rows,
+    value_at,
+)
+from solvers.protocol.tabular import TabularSolver, counterfactual_range, payoff_range, payoff_unit
 from solvers.regularized.magnets import logits_of, magnet_logits, path_sums, zero_sum_rewards
 
 

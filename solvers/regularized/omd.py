@@ -9,11 +9,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
-from solvers.protocol.averaging import Average
-from solvers.protocol.checks import check_choice, check_range
-from solvers.protocol.scale import counterfactual_range, payoff_unit
-from solvers.protocol.schedules import Scheduled, value_at
-from solvers.protocol.solver import TabularSolver
+from solvers.protocol.hyperparameters import Scheduled, check_choice, check_range, value_at
+from solvers.protocol.tabular import Average, TabularSolver, counterfactual_range, payoff_unit
 from solvers.regularized.magnets import logits_of
 from solvers.regularized.regularizers import REGULARIZERS, choose
 

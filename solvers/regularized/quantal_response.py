@@ -11,7 +11,7 @@ from jaxgames.core.game import check_is_game
 from jaxgames.core.programs import run_compiled
 from jaxgames.errors import unknown_name
 from jaxgames.tracing import is_visible
-from solvers.protocol.checks import check_count
+from solvers.protocol.hyperparameters import check_count
 from solvers.regularized.equilibrium import QREResult, equilibria
 
 FORMS = ("sequence", "agent")

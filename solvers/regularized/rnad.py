@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 import jaxgames as jg
 from jaxgames.sweeps import Vectors
 from jaxgames.tracing import nan_unless
-from solvers.protocol.checks import check_range, is_sound
+from solvers.protocol.hyperparameters import check_range, is_sound
 from solvers.regularized.mmd import MMD, MMDState
 
 

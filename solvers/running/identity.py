@@ -18,12 +18,11 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxgames as jg
-from solvers.protocol.hyperparameters import schedules_of
+from solvers.engine.batch import state_shape
+from solvers.protocol.hyperparameters import schedules_of, value_at
 from solvers.protocol.keys import is_key, plain_array
-from solvers.protocol.schedules import value_at
 from solvers.protocol.solver import Solver
-from solvers.running.portable import state_to_arrays
-from solvers.solving import state_shape
+from solvers.running.stored_states import state_to_arrays
 
 # For each aspect of a run, the texts that stand for it. A new checkpoint stores the first, and
 # None stands for an aspect that an earlier release did not store.

@@ -2,6 +2,9 @@
 
 import contextlib
 import dataclasses
+import signal
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -14,21 +17,17 @@ from jaxtyping import ArrayLike, Float, PRNGKeyArray, Shaped
 import jaxgames as jg
 from jaxgames.io.disk import PathLike, naming
 from jaxgames.tracing import is_traced, is_visible
+from solvers.engine.batch import flat_batch
 from solvers.engine.loop import Measure
-from solvers.protocol.checks import checked_records
 from solvers.protocol.keys import typed_key
 from solvers.protocol.result import Result, Trace
 from solvers.protocol.solver import Solver
-from solvers.running.checkpoints import Checkpoints, open_checkpoints
-from solvers.running.chunks import Chunks, Snapshot
-from solvers.running.hosts import greatest
+from solvers.running.checkpoints import Checkpoints, greatest, open_checkpoints
 from solvers.running.identity import SAMPLED_AT, run_identity
-from solvers.running.interrupts import deferred_interrupt
-from solvers.running.pacing import Pace, chunk_seconds
-from solvers.running.portable import from_first_release
-from solvers.running.progress import passing_note, progress_bar
-from solvers.running.stopwatch import Stopwatch
-from solvers.solving import checked_budget, checked_solver, flat_batch
+from solvers.running.pacing import Pace, Stopwatch, chunk_seconds
+from solvers.running.snapshots import Chunks, Snapshot
+from solvers.running.stored_states import from_first_release
+from solvers.solving import checked_budget, checked_records, checked_solver
 
 
 @jax.tree_util.register_dataclass
@@ -181,3 +180,79 @@ def _timed_result(end: Snapshot, compile_seconds: float) -> TimedResult:
     trace = jax.tree.map(lambda *row: np.stack(row, axis), *rows)
     fields: dict[str, Any] = vars(end.result) | {"trace": trace}
     return TimedResult(**fields, seconds=seconds, compile_seconds=compile_seconds)
+
+
+# A log file keeps every redraw, so it gets fewer.
+_TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 10.0
+_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
+
+
+@contextlib.contextmanager
+def passing_note(text: str, *, shown: bool) -> Iterator[None]:
+    """Says on a terminal what takes the time, and wipes it out afterwards."""
+    if not (shown and sys.stderr.isatty()):
+        yield
+        return
+    print(text, end="\r", file=sys.stderr, flush=True)
+    try:
+        yield
+    finally:
+        print(" " * len(text), end="\r", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def progress_bar(
+    label: str, total: int, start: Snapshot, *, shown: bool | Callable[[float], str]
+) -> Iterator[Callable[[Snapshot], None]]:
+    """Gives a function that moves a bar on standard error to a snapshot."""
+    if not (shown and total):
+        yield lambda snapshot: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(
+        desc=label,
+        total=total,
+        initial=start.rear,
+        postfix=_gap(start, shown),
+        bar_format=_FORMAT,
+        mininterval=_TERMINAL_SECONDS if sys.stderr.isatty() else _LOG_SECONDS,
+        miniters=1,
+        dynamic_ncols=True,
+    ) as bar:
+
+        def show(snapshot: Snapshot) -> None:
+            bar.set_postfix_str(_gap(snapshot, shown), refresh=False)
+            bar.update(snapshot.rear - bar.n)
+
+        yield show
+
+
+def _gap(snapshot: Snapshot, wording: bool | Callable[[float], str]) -> str:
+    if snapshot.result.nash_conv is None:
+        return ""
+    gaps = np.asarray(snapshot.result.nash_conv)
+    text = wording(float(gaps.max())) if callable(wording) else f"NashConv {gaps.max():.2e}"
+    return f"worst {text}" if gaps.ndim else text
+
+
+@contextlib.contextmanager
+def deferred_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C sets the event, and is raised when the block ends. A second acts at once."""
+    pressed = threading.Event()
+    usual = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield pressed
+        return
+
+    def note(*_: object) -> None:
+        pressed.set()
+        signal.signal(signal.SIGINT, usual)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if pressed.is_set():
+        raise KeyboardInterrupt

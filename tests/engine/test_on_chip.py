@@ -11,10 +11,9 @@ import solvers
 from jaxgames import sweeps
 from jaxgames.layouts import gathers
 from solvers import registry
-from solvers.engine import on_chip, scalars
+from solvers.engine import on_chip
 from solvers.engine.batch import Batch
-from solvers.engine.budget import Budget
-from solvers.engine.loop import Problem
+from solvers.engine.loop import Budget, Problem
 from solvers.registry import family
 
 SOLVERS = pytest.mark.parametrize(
@@ -53,19 +52,19 @@ def test_a_step_entry_by_entry_equals_the_step(solver):
     arguments = in_lanes(solver, random_kuhn(3))
     step = on_chip.traced_step(*arguments)
     leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(arguments)]
-    entries = [scalars.entries_of(list(x.reshape(-1, 3)), x.shape[:-1]) for x in leaves]
-    found = scalars.evaluate(step, entries, 3)
+    entries = [on_chip.entries_of(list(x.reshape(-1, 3)), x.shape[:-1]) for x in leaves]
+    found = on_chip.evaluate(step, entries, 3)
     expected = jax.tree.leaves(jax.jit(type(solver).step)(*arguments))
     for own, other in zip(found, expected, strict=True):
-        rows = [scalars.in_lanes(entry, 3) for entry in own.flat]
+        rows = [on_chip.in_lanes(entry, 3) for entry in own.flat]
         np.testing.assert_allclose(np.reshape(rows, other.shape), other, atol=1e-6)
 
 
 def test_powers_follow_the_standard():
     base, exponent = np.meshgrid([-2.0, 0.0, 0.5, 3.0], [-1.0, 0.0, 0.5, 2.0, 3.0])
     power = jax.make_jaxpr(jax.lax.pow)(1.0, 1.0)
-    entries = [scalars.entries_of([jnp.ravel(x)], ()) for x in (base, exponent)]
-    found = scalars.evaluate(power, entries, base.size)[0].item()
+    entries = [on_chip.entries_of([jnp.ravel(x)], ()) for x in (base, exponent)]
+    found = on_chip.evaluate(power, entries, base.size)[0].item()
     np.testing.assert_allclose(found, jnp.power(base, exponent).ravel(), rtol=1e-5)
 
 

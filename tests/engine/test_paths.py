@@ -10,11 +10,11 @@ import solvers
 from jaxgames.core import programs
 from jaxgames.policies import plans
 from solvers import Status
-from solvers.engine import chunks, paths, tiles, xla
-from solvers.engine.backend import Backend
-from solvers.engine.budget import Budget
+from solvers.engine import backends, paths, threads, tiles
+from solvers.engine.backends import Backend
+from solvers.engine.batch import flat_batch
+from solvers.engine.loop import Budget
 from solvers.protocol.keys import without_keys
-from solvers.solving import flat_batch
 
 CFR, RPS = solvers.CFR(), jg.load("biased_rps")
 on_a_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="a CPU's paths")
@@ -50,7 +50,7 @@ def test_inside_jit_a_long_solve_is_handed_back_to_the_threads(monkeypatch):
     assert "callback" not in jax.jit(solve).lower(keys).as_text()
     monkeypatch.setattr(paths, "MIN_BYTES_TO_HAND_BACK", 0)
     # More solves wait for Python at once than JAX has threads.
-    many = jax.jit(lambda keys: [solve(keys, 7 + k) for k in range(2 * chunks._cores())])
+    many = jax.jit(lambda keys: [solve(keys, 7 + k) for k in range(2 * threads._cores())])
     assert "callback" in many.lower(keys).as_text()
     found, expected = (without_keys(result) for result in (many(keys)[0], solve(keys)))
     jax.tree.map(np.testing.assert_array_equal, found, expected)
@@ -76,7 +76,7 @@ def test_a_trace_that_cannot_fit_is_refused_at_once():
 
 def test_one_registration_puts_a_backend_under_solve_run_and_solve_many(monkeypatch):
     def marked(tile, budget):
-        result = xla.run(tile, budget)
+        result = backends.run(tile, budget)
         return dataclasses.replace(result, values=jnp.full_like(result.values, 7))
 
     backend = Backend("marked", lambda tile, device: None, marked)

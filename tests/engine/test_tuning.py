@@ -4,7 +4,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from solvers.engine import chunks, paths
+from solvers.engine import paths, threads
 from solvers.engine.batch import Batch
 from solvers.engine.loop import Problem
 
@@ -67,8 +67,8 @@ def test_games_share_a_tile_only_where_lanes_pay(spec, size, lanes):
 
 @pytest.mark.parametrize("cores", [1, 2, 3])
 def test_every_game_is_solved_however_the_tiles_are_shared_out(cores, monkeypatch):
-    monkeypatch.setattr(chunks, "_cores", lambda: cores)
-    monkeypatch.setattr(chunks, "MAX_CHUNK_BYTES", 2**16 + 2**14)
+    monkeypatch.setattr(threads, "_cores", lambda: cores)
+    monkeypatch.setattr(threads, "MAX_CHUNK_BYTES", 2**16 + 2**14)
     kuhn, scales = jg.load("kuhn_poker"), 2.0 ** (np.arange(64 * 26 + 5) % 7)
     result = solvers.solve(kuhn.with_payoffs(np.multiply.outer(scales, kuhn.payoffs)), CFR, 30)
     assert (result.iterations == 30).all()

@@ -10,7 +10,7 @@ import scipy.special
 import jaxgames as jg
 import solvers
 from experiments.regularization import flow
-from solvers.protocol.scale import counterfactual_range, payoff_range
+from solvers.protocol.tabular import counterfactual_range, payoff_range
 
 BIASED_NASH = (np.array([[1 / 6, 2 / 3, 1 / 6]]),) * 2
 START = (np.array([[0.5, 0.3, 0.2]]), np.array([[0.2, 0.5, 0.3]]))

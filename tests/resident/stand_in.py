@@ -14,7 +14,7 @@ import pytest
 
 from jaxgames.layouts import gathers
 from solvers.engine import paths
-from solvers.engine.resident import backend, driver, launch, loop, placement, trial
+from solvers.engine.resident import backend, driver, placement, whole_loop
 
 HERE = pathlib.Path(__file__).parent
 STREAM = 0x5000
@@ -62,7 +62,7 @@ class Emulator:
         patch.setattr(driver, "PLATFORM", "cpu")
         patch.setattr(driver, "compiled", self.compiled)
         patch.setattr(driver, "card", functools.cache(driver.card.__wrapped__))
-        patch.setattr(launch, "handles", self.handles)
+        patch.setattr(driver, "handles", self.handles)
         patch.setattr(self, "miscomputes", False)
         for name, value in SETTINGS.items():
             getattr(self, name).value = value
@@ -75,7 +75,7 @@ class Emulator:
             "emulator.install(pytest.MonkeyPatch());"
             f"emulator.launch_status.value = {launch_status};"
         )
-        patch.setattr(trial, "COMMAND", (*trial.COMMAND[:-1], code + trial.COMMAND[-1]))
+        patch.setattr(backend, "COMMAND", (*backend.COMMAND[:-1], code + backend.COMMAND[-1]))
 
     def build(self, target, source, *options):
         command = [*COMPILER, "-shared", "-o", target, *options, "-xc++", "-"]
@@ -123,7 +123,8 @@ def untried_card(emulator, monkeypatch, tmp_path):
     """The card as a user meets it: no variable is set, and no verdict is known."""
     monkeypatch.delenv("JAXGAMES_ON_CHIP", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    for owner, name in ((paths, "_first_willing"), (trial, "_verdict"), (backend, "_warned_once")):
+    cached = (paths, "_first_willing"), (backend, "_verdict"), (backend, "_warned_once")
+    for owner, name in cached:
         monkeypatch.setattr(owner, name, functools.cache(getattr(owner, name).__wrapped__))
     if emulator:
         emulator.install(monkeypatch)
@@ -134,7 +135,7 @@ def untried_card(emulator, monkeypatch, tmp_path):
 @pytest.fixture
 def card(untried_card, monkeypatch):
     """A card that has passed its trials, on which the resident kernel comes first."""
-    monkeypatch.setattr(trial, "objection", lambda *_: None)
+    monkeypatch.setattr(backend, "objection", lambda *_: None)
     return driver.card(0)
 
 
@@ -144,7 +145,7 @@ def use_team(monkeypatch):
 
     def use(team):
         monkeypatch.setattr(placement, "team_for", lambda *_: team)
-        monkeypatch.setattr(loop, "_kernel", functools.cache(loop._kernel.__wrapped__))
+        monkeypatch.setattr(whole_loop, "_kernel", functools.cache(whole_loop._kernel.__wrapped__))
 
     return use
 

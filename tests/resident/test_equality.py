@@ -14,12 +14,11 @@ import jaxgames as jg
 import solvers
 from jaxgames import sweeps
 from solvers import registry
-from solvers.engine import xla
+from solvers.engine import backends
 from solvers.engine.batch import Batch
-from solvers.engine.budget import Budget
-from solvers.engine.loop import Problem
+from solvers.engine.loop import Budget, Problem
 from solvers.engine.resident import backend, driver
-from solvers.engine.resident.teams import Team
+from solvers.engine.resident.placement import Team
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -79,7 +78,7 @@ def tile_of(game, solver, size=1):
 
 
 def check(tile, twice):
-    both = quick_jit(lambda *given: (backend.run(*given), xla.run(*given)))
+    both = quick_jit(lambda *given: (backend.run(*given), backends.run(*given)))
     found, expected = twice(both, tile, BUDGET)
     assert np.all(expected.status == solvers.Status.DONE)
     close = functools.partial(np.testing.assert_allclose, atol=1e-10, strict=True)

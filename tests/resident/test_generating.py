@@ -11,11 +11,10 @@ import solvers
 from jaxgames.layouts.gathers import take, total
 from solvers.engine.batch import Batch
 from solvers.engine.loop import Problem
-from solvers.engine.resident import arithmetic, backend, driver
-from solvers.engine.resident.counts import counts
-from solvers.engine.resident.launch import launch
+from solvers.engine.resident import backend, driver, graph
+from solvers.engine.resident.driver import counts, launch
+from solvers.engine.resident.placement import Card, Team, team_for
 from solvers.engine.resident.source import generate
-from solvers.engine.resident.teams import Card, Team, team_for
 
 T4, A100, H100 = Card(75, 40, 65_536), Card(80, 108, 166_912), Card(90, 132, 232_448, 16)
 FLOATS = np.array([-np.inf, -2.5, -1, -0.5, 0, 0.3, 0.5, 1, 1.5, 3, np.inf, np.nan], np.float32)
@@ -33,7 +32,7 @@ def ragged_step(_, x):
 
 def everything(x, n):
     """Its results by name. Binary operations get all pairs of entries."""
-    unary = [name for name, code in arithmetic.CODE.items() if "{1}" not in code]
+    unary = [name for name, code in graph.CODE.items() if "{1}" not in code]
     unary = [name for name in unary if hasattr(lax, name) and name != "convert_element_type"]
     (xs, ys), (ns, ms), grid = jnp.meshgrid(x, x), jnp.meshgrid(n, n), n.reshape(3, 4) % 10
     return {

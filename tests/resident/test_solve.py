@@ -8,9 +8,9 @@ import pytest
 import jaxgames as jg
 import solvers
 from solvers.cli import main
-from solvers.engine import paths, xla
-from solvers.engine.resident import backend, driver, loop, placement
-from solvers.solving import flat_batch
+from solvers.engine import backends, paths
+from solvers.engine.batch import flat_batch
+from solvers.engine.resident import backend, driver, placement, whole_loop
 from tests.resident.stand_in import DescribedCard
 
 CALLBACK = "custom_call @xla_buffer_python"
@@ -25,7 +25,7 @@ def matrices(size):
 def portably(monkeypatch):
     def run(function):
         with monkeypatch.context() as patch:
-            patch.setattr(paths, "BACKENDS", (xla.PLAIN,))
+            patch.setattr(paths, "BACKENDS", (backends.PLAIN,))
             return function()
 
     return run
@@ -194,11 +194,11 @@ def test_a_card_that_drives_a_display_gets_short_launches(
     driver.card.cache_clear()
     games, target = matrices(5), np.array([10, 0.05, 0.05, 0.02, 0], np.float32)
     tile, _ = flat_batch(games, solvers.CFR(), None, None, None)
-    kernel = loop.kernel_for(tile, driver.card(0))
+    kernel = whole_loop.kernel_for(tile, driver.card(0))
     # Launches of nine iterations are longer than some blocks, and shorter than others.
-    seconds = loop.WATCHED_SECONDS * 9.5 / loop.longest_launch(kernel, tile)
-    monkeypatch.setattr(loop, "WATCHED_SECONDS", seconds)
-    assert loop.longest_launch(kernel, tile) == 9
+    seconds = whole_loop.WATCHED_SECONDS * 9.5 / whole_loop.longest_launch(kernel, tile)
+    monkeypatch.setattr(whole_loop, "WATCHED_SECONDS", seconds)
+    assert whole_loop.longest_launch(kernel, tile) == 9
 
     def solve():
         options = {"target": target, "record_every": record_every} if record_every else {}

@@ -10,8 +10,8 @@ import jaxgames as jg
 import solvers
 from solvers import Status
 from solvers.engine import paths
-from solvers.engine.resident import trial
-from solvers.engine.resident.teams import Team
+from solvers.engine.resident import backend
+from solvers.engine.resident.placement import Team
 
 RPS, CFR = jg.load("biased_rps"), solvers.CFR()
 
@@ -21,15 +21,15 @@ def stand_in(emulator, untried_card, monkeypatch):
     """A card that admits no second process, so its trials run in this one."""
     if not emulator:
         pytest.skip("a real card cannot be told to go wrong")
-    monkeypatch.setattr(trial, "COMMAND", ("-c", "raise SystemExit(1)"))
+    monkeypatch.setattr(backend, "COMMAND", ("-c", "raise SystemExit(1)"))
     return emulator
 
 
 def as_a_new_process(monkeypatch):
     """One that must not try the card again."""
-    trial._verdict.cache_clear()
+    backend._verdict.cache_clear()
     paths._first_willing.cache_clear()
-    monkeypatch.setattr(trial, "_in_own_process", lambda *_: pytest.fail("a second trial"))
+    monkeypatch.setattr(backend, "_in_own_process", lambda *_: pytest.fail("a second trial"))
 
 
 def test_by_default_a_card_is_tried_once_and_then_takes_the_kernel(
@@ -49,17 +49,17 @@ def test_by_default_a_card_is_tried_once_and_then_takes_the_kernel(
 @pytest.mark.parametrize(
     "kind",
     [
-        trial.Kind(Team(32), True),
-        trial.Kind(Team(128), False),
-        trial.Kind(Team(256, 8, clustered=True), False),
-        trial.Kind(Team(128, 4), False),
+        backend.Kind(Team(32), True),
+        backend.Kind(Team(128), False),
+        backend.Kind(Team(256, 8, clustered=True), False),
+        backend.Kind(Team(128, 4), False),
     ],
     ids=lambda kind: str(kind.team),
 )
 def test_every_kind_of_team_passes_its_trial(kind, card):
     if card.cluster < kind.team.clustered * kind.team.blocks:
         pytest.skip("this card has no clusters")
-    assert trial._fault_of(kind, jax.devices()[0]) is None
+    assert backend._fault_of(kind, jax.devices()[0]) is None
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,9 @@ def test_a_card_that_fails_its_trial_warns_once_and_takes_xla(fault, cause, stan
     stand_in.launch_status.value = 701 if fault == "fails" else 0
     stand_in.miscomputes = fault == "miscomputes"
     if fault == "crashes":
-        monkeypatch.setattr(trial, "COMMAND", ("-c", f"from {trial.__name__} import main; main()"))
+        monkeypatch.setattr(
+            backend, "COMMAND", ("-c", f"from {backend.__name__} import main; main()")
+        )
         stand_in.serve_trials(monkeypatch, launch_status=-11)
     with pytest.warns(UserWarning, match=f"in a trial of a thread, {cause}") as caught:
         result = solvers.solve(RPS, CFR, target=0.01)

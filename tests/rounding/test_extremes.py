@@ -7,7 +7,7 @@ import jaxgames as jg
 import solvers
 from jaxgames.policies.metrics import infoset_losses
 from solvers import Status
-from solvers.running.portable import state_from_arrays, state_to_arrays
+from solvers.running.stored_states import state_from_arrays, state_to_arrays
 
 HUGE = [1e4, 1e6, 1e12, 1e25, 3e38]
 

@@ -19,7 +19,8 @@ import jaxgames as jg
 import solvers
 from jaxgames import sweeps
 from solvers import Status
-from solvers.running import checkpoints, chunks, runner, storage
+from solvers.running import checkpoints, runner, snapshots
+from solvers.running.checkpoints import _checksum
 from solvers.running.identity import describe
 from solvers.running.pacing import Pace
 
@@ -145,13 +146,13 @@ def test_a_game_that_diverged_stays_frozen_while_the_rest_of_its_batch_goes_on()
 def test_a_game_whose_kernel_was_wrong_stays_stopped_and_ends_the_saves(
     games, tmp_path, monkeypatch
 ):
-    def solve_batch(batch, budget, mesh, real=chunks.solve_batch):
+    def solve_batch(batch, budget, mesh, real=snapshots.solve_batch):
         result = real(batch, budget, mesh)
         wrong = (np.arange(6) == 0) & (np.asarray(result.iterations) == 2) & (budget.first == 0)
         status = jnp.where(wrong, Status.KERNEL_MISMATCH.value, result.status)
         return dataclasses.replace(result, status=status)
 
-    monkeypatch.setattr(chunks, "solve_batch", solve_batch)
+    monkeypatch.setattr(snapshots, "solve_batch", solve_batch)
     result = run(5, games, checkpoint=tmp_path)
     assert result.status.tolist() == [Status.KERNEL_MISMATCH] + [Status.DONE] * 5
     assert checkpoints.latest_iteration(tmp_path) == 1
@@ -326,7 +327,7 @@ def test_a_folder_may_have_any_name(name, tmp_path):
 def test_a_checkpoint_that_orbax_left_without_its_index_resumes(saved):
     (saved / "10/manifest.ocdbt").unlink()
     shutil.rmtree(saved / "10/d", ignore_errors=True)
-    (saved / "10/checksum").write_text(storage._checksum(saved / "10"))
+    (saved / "10/checksum").write_text(_checksum(saved / "10"))
     assert_same(run(20, checkpoint=saved), run(20))
 
 

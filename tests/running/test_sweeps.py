@@ -9,8 +9,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from solvers.running.pacing import Pace
-from solvers.running.stopwatch import Stopwatch
+from solvers.running.pacing import Pace, Stopwatch
 
 GAME, KEYS = jg.zero_sum(np.eye(2)), jax.random.split(jax.random.key(0), 3)
 RATES = np.array([[1.0], [2.0]])

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 
 from jaxgames.sweeps import Vectors
-from solvers.protocol.averaging import Average
+from solvers.protocol.tabular import Average
 
 
 def test_a_long_float32_average_keeps_its_last_digit_at_any_scale():

@@ -11,12 +11,10 @@ import solvers
 from jaxgames.tracing import tuned_for
 from solvers import Status
 from solvers.engine import paths
-from solvers.engine.batch import Batch
-from solvers.engine.budget import Budget
-from solvers.engine.chunks import run_chunks
-from solvers.engine.loop import Problem
-from solvers.protocol.schedules import Scheduled
-from solvers.solving import flat_batch
+from solvers.engine.batch import Batch, flat_batch
+from solvers.engine.loop import Budget, Problem
+from solvers.engine.threads import run_chunks
+from solvers.protocol.hyperparameters import Scheduled
 from tests.resident.stand_in import DescribedCard
 
 pytestmark = pytest.mark.usefixtures("x64")

@@ -11,7 +11,7 @@ import pytest
 import jaxgames as jg
 import solvers
 from solvers import Result, Status, TimedResult, Trace
-from solvers.engine.budget import Budget
+from solvers.engine.loop import Budget
 
 RPS = jg.load("biased_rps")
 

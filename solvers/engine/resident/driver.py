@@ -1,4 +1,4 @@
-"""NVIDIA's compiler and driver, through the ``cuda-bindings`` package."""
+"""Compiles a kernel and launches it from a traced function, through NVIDIA's ``cuda-bindings``."""
 
 import contextlib
 import ctypes
@@ -8,8 +8,14 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int, Shaped
+
+from solvers.engine.resident.placement import MAX_BLOCK, Card, Team
 from solvers.engine.resident.source import Kernel
-from solvers.engine.resident.teams import MAX_BLOCK, Card
+from solvers.protocol.result import Trace
 
 # What JAX calls the platform of NVIDIA's cards.
 PLATFORM = "cuda"
@@ -48,9 +54,9 @@ def missing() -> str | None:
 
 def versions() -> tuple[int, ...]:
     """Those of the driver and of the compiler."""
-    from cuda.bindings import driver, nvrtc
+    from cuda.bindings import nvrtc
 
-    return _checked(driver.cuDriverGetVersion()), *nvrtc.nvrtcVersion()[1:]
+    return _checked(cuDriverGetVersion()), *nvrtc.nvrtcVersion()[1:]
 
 
 def cause_of(error: Exception) -> str:
@@ -72,14 +78,13 @@ def card_of(device: Any) -> Card:
 
 @functools.cache
 def card(ordinal: int) -> Card:
-    from cuda.bindings import driver
 
-    _checked(driver.cuInit(0))
-    device = _checked(driver.cuDeviceGet(ordinal))
+    _checked(cuInit(0))
+    device = _checked(cuDeviceGet(ordinal))
 
     def attribute(name: str) -> int:
-        which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return _checked(driver.cuDeviceGetAttribute(which, device))
+        which = getattr(CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return _checked(cuDeviceGetAttribute(which, device))
 
     found = Card(
         10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR"),
@@ -90,21 +95,20 @@ def card(ordinal: int) -> Card:
     if not attribute("CLUSTER_LAUNCH"):
         return found
     # This is the context that XLA uses and keeps.
-    with _current(_checked(driver.cuDevicePrimaryCtxRetain(device))) as context:
+    with _current(_checked(cuDevicePrimaryCtxRetain(device))) as context:
         return found._replace(cluster=_largest_cluster(found, context))
 
 
 def _largest_cluster(card: Card, context: int) -> int:
     """The driver answers only for a kernel. Like ours, each block of this fills a processor."""
-    from cuda.bindings import driver
 
     code = compiled('extern "C" __global__ void resident() {}', card.capability).code
-    launch = driver.CUlaunchConfig()
+    launch = CUlaunchConfig()
     launch.gridDimX, launch.gridDimY, launch.gridDimZ = LARGEST_CLUSTER, 1, 1
     launch.blockDimX, launch.blockDimY, launch.blockDimZ = MAX_BLOCK, 1, 1
     launch.sharedMemBytes = card.shared_bytes
     function = _loaded(code, card.shared_bytes, LARGEST_CLUSTER, context)
-    blocks = _checked(driver.cuOccupancyMaxPotentialClusterSize(function, launch))
+    blocks = _checked(cuOccupancyMaxPotentialClusterSize(function, launch))
     return min(2 ** int(math.log2(blocks)), LARGEST_CLUSTER) if blocks > 1 else 0
 
 
@@ -139,45 +143,42 @@ def enqueue(
     kernel: Kernel, code: bytes, stream: int, groups: int, records: int, pointers: Sequence[int]
 ) -> None:
     """Queues the kernel on a stream, and does not wait. The last pointer is to the flags."""
-    from cuda.bindings import driver
 
     team, blocks = kernel.team, teams_at_once(kernel, groups) * kernel.team.blocks
     types = (ctypes.c_int, ctypes.c_int, *[ctypes.c_void_p] * len(pointers))
     arguments = (groups, records, *pointers), types
-    with _current(_checked(driver.cuStreamGetCtx(stream))) as context:
+    with _current(_checked(cuStreamGetCtx(stream))) as context:
         function = _loaded(code, kernel.shared_bytes, team.clustered * team.blocks, context)
         shape = function, blocks, 1, 1, team.block, 1, 1, kernel.shared_bytes, stream
         if team.cooperative:
-            _checked(driver.cuMemsetD32Async(pointers[-1], 0, blocks, stream))
-            _checked(driver.cuLaunchCooperativeKernel(*shape, arguments))
+            _checked(cuMemsetD32Async(pointers[-1], 0, blocks, stream))
+            _checked(cuLaunchCooperativeKernel(*shape, arguments))
         else:
-            _checked(driver.cuLaunchKernel(*shape, arguments, 0))
+            _checked(cuLaunchKernel(*shape, arguments, 0))
 
 
 @contextlib.contextmanager
 def _current(context: Any) -> Iterator[int]:
-    from cuda.bindings import driver
 
-    _checked(driver.cuCtxPushCurrent(context))
+    _checked(cuCtxPushCurrent(context))
     try:
         yield int(context)
     finally:
-        driver.cuCtxPopCurrent()
+        cuCtxPopCurrent()
 
 
 @functools.cache
 def _loaded(code: bytes, shared_bytes: int, cluster: int, context: int) -> Any:
     """The kernel in the current ``context``: each GPU has its own."""
-    from cuda.bindings import driver
 
-    module = _checked(driver.cuModuleLoadData(code))
-    function = _checked(driver.cuModuleGetFunction(module, b"resident"))
+    module = _checked(cuModuleLoadData(code))
+    function = _checked(cuModuleGetFunction(module, b"resident"))
     settings = {"MAX_DYNAMIC_SHARED_SIZE_BYTES": shared_bytes}
     if cluster > PORTABLE_CLUSTER:
         settings["NON_PORTABLE_CLUSTER_SIZE_ALLOWED"] = 1
     for name, value in settings.items():
-        which = getattr(driver.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
-        _checked(driver.cuFuncSetAttribute(function, which, value))
+        which = getattr(CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+        _checked(cuFuncSetAttribute(function, which, value))
     return function
 
 
@@ -186,3 +187,98 @@ def _checked(returned: tuple[Any, ...]) -> Any:
     if status:
         raise KernelError(f"CUDA failed with {status.name}; JAXGAMES_ON_CHIP=0 avoids the kernel")
     return results[0] if results else None
+
+
+class Counts(NamedTuple):
+    """The counts of one kernel.
+
+    Attributes:
+        team: The threads that solve one game.
+        registers: Those of one thread.
+        spilled_bytes: A thread's local memory, for the whole kernel and not only for its steps.
+        barriers: How often the team meets in one iteration.
+        cell_bytes: The memory through which one game's threads pass numbers.
+        parked_bytes: What a thread keeps in shared memory, for want of registers.
+    """
+
+    team: Team
+    registers: int
+    spilled_bytes: int
+    barriers: int
+    cell_bytes: int
+    parked_bytes: int
+
+
+def counts(kernel: Kernel) -> Counts:
+    """Compiles the kernel for its card."""
+    report = compiled(kernel.source, kernel.card.capability).report
+    registers, spilled = (
+        max(map(int, re.findall(rf"(\d+) {what}", report)))
+        for what in ("registers", "bytes stack frame")
+    )
+    memory = kernel.cell_bytes, kernel.parked_bytes
+    return Counts(kernel.team, registers, spilled, kernel.barriers, *memory)
+
+
+def launch(kernel: Kernel, arguments: Sequence[Array], records: int) -> tuple[list[Array], Trace]:
+    """What ``jax.vmap`` of the kernel's function gives, and the rows that it recorded."""
+    # This is jaxlib's own FFI handler, which hands over XLA's stream and buffers without a copy.
+    from jax.experimental.buffer_callback import buffer_callback
+
+    team, size = kernel.team, len(arguments[0])
+    groups = math.ceil(size / team.games)
+    code = compiled(kernel.source, kernel.card.capability).code
+
+    def enqueue(context: Any, results: list[Any], *operands: Any) -> None:
+        stream, pointers = handles(context, [*operands, *results])
+        enqueue(kernel, code, stream, groups, records, pointers)
+
+    def by_thread(dtype: np.dtype, places: Int[np.ndarray, "columns threads"]) -> Array:
+        flat = jnp.concatenate([x.reshape(size, -1) for x in arguments if x.dtype == dtype], 1)
+        # A last block that is not full repeats a game, which is sure to be valid.
+        flat = jnp.pad(flat, ((0, -size % team.games), (0, 0)), mode="edge")
+        return _taken(flat, places).reshape(groups, team.games, *places.shape).swapaxes(1, 2)
+
+    def by_game(array: Shaped[Array, "groups rows games *rest"]) -> Shaped[Array, "size n"]:
+        return array.swapaxes(1, 2).reshape(groups * team.games, -1)[:size]
+
+    teams = teams_at_once(kernel, groups)
+    shapes = [
+        *(((groups, len(x.columns), team.games, team.size), x.dtype) for x in kernel.outputs),
+        ((groups, records, team.games), np.int32),
+        ((groups, records, team.games), kernel.real),
+        ((teams, max(kernel.scratch_bytes, 1)), np.uint8),
+        ((teams, team.blocks), np.uint32),
+    ]
+    *outputs, iterations, nash_conv, _, _ = buffer_callback(
+        enqueue, [jax.ShapeDtypeStruct(*shape) for shape in shapes]
+    )(
+        *(own.table() for own in kernel.tables),
+        *(by_thread(own.dtype, own.table()) for own in kernel.inputs),
+    )
+    flat = {output.dtype: by_game(output) for output in outputs}
+    results = [
+        _taken(flat[dtype], places) if places.size else jnp.zeros((size, *places.shape), dtype)
+        for dtype, places in kernel.places
+    ]
+    return results, Trace(by_game(iterations), by_game(nash_conv))
+
+
+def buffer_bytes(kernel: Kernel) -> int:
+    """The device memory that a launch takes for each game, beside its arguments and results."""
+    buffers = kernel.inputs + kernel.outputs
+    columns = kernel.team.size * sum(len(own.columns) * own.dtype.itemsize for own in buffers)
+    scratch = 0 if kernel.team.cooperative else kernel.scratch_bytes // kernel.team.games
+    # Each buffer is there twice while it is laid out.
+    return 2 * columns + scratch
+
+
+def handles(context: Any, buffers: Sequence[Any]) -> tuple[int, list[int]]:
+    """XLA's stream, and the addresses of its buffers on the GPU."""
+    return context.stream, [buffer.__cuda_array_interface__["data"][0] for buffer in buffers]
+
+
+def _taken(flat: Shaped[Array, "games n"], places: Int[np.ndarray, "..."]) -> Array:
+    return flat.at[:, places.astype(np.int32)].get(
+        mode="promise_in_bounds", wrap_negative_indices=False
+    )

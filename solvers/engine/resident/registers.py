@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.engine.resident.graph import HOT_DEPTH
-from solvers.engine.resident.operands import Statement
+from solvers.engine.resident.operands import Statement, Value
 from solvers.engine.resident.schedule import Mark
-from solvers.engine.resident.storage import Value
 
 
 @dataclasses.dataclass(eq=False)

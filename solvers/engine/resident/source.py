@@ -10,13 +10,11 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from solvers.engine.resident.graph import HOT_DEPTH, node
-from solvers.engine.resident.operands import Writer, cell_bytes, route
-from solvers.engine.resident.placement import MAX_ROWS, place
+from solvers.engine.resident.operands import Columns, Storage, Value, Writer, cell_bytes, route
+from solvers.engine.resident.placement import MAX_ROWS, REGISTERS, WARP, Card, Team, place
 from solvers.engine.resident.reading import read
 from solvers.engine.resident.registers import Run, Slot, allocate, with_loads
 from solvers.engine.resident.schedule import Mark, phases_in_cells, schedule
-from solvers.engine.resident.storage import Columns, Storage, Value
-from solvers.engine.resident.teams import REGISTERS, WARP, Card, Team
 
 MARKS = {Mark.BARRIER: "BARRIER();", Mark.LOOP: "while (true) {", Mark.END: "}"}
 # A slot holds bits, so that numbers of all types can share it.

@@ -14,19 +14,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Int
 
 import jaxgames as jg
 from jaxgames.core.programs import run_compiled
-from jaxgames.tracing import is_visible
+from jaxgames.tracing import is_visible, varying
+from solvers.engine.backends import run
 from solvers.engine.batch import Batch
-from solvers.engine.budget import Budget
-from solvers.engine.loop import Problem
-from solvers.engine.xla import run_reversibly
-from solvers.protocol.checks import without_slope_unless
+from solvers.engine.loop import (
+    MAX_ITERATIONS,
+    Budget,
+    Problem,
+)
 from solvers.protocol.result import Result
-from solvers.protocol.scale import payoff_range
-from solvers.protocol.solver import TabularSolver
+from solvers.protocol.solver import Solver
+from solvers.protocol.tabular import TabularSolver, payoff_range
 
 # A flag for each leaf of a batch.
 Moving = tuple[bool, ...]
@@ -137,3 +139,46 @@ _everywhere.def_vmap(lambda _size, _batched, flags: (_everywhere(flags), False))
 
 def _moving_with(value: Any, other: Array) -> Array:
     return value + (other - lax.stop_gradient(other))
+
+
+def run_reversibly(batch: Batch, budget: Budget) -> Result:
+    """What ``run`` gives, by loops of fixed length, which reverse mode can go back through."""
+    if budget.record_at and budget.block == MAX_ITERATIONS:
+        # Nothing is checked between the records, and each block costs as much as the longest.
+        budget = dataclasses.replace(budget, block=budget.iterations // budget.records + 1)
+    length = min(budget.block, budget.iterations)
+    all_full = not budget.record_at and budget.first == budget.iterations % max(length, 1) == 0
+
+    def fixed_steps(solver: Solver, game: Any, state: Any, count: Int[Array, ""]) -> Any:
+        def step(k: Int[Array, ""], state: Any) -> Any:
+            take = lambda: varying(solver.step(game, state))  # noqa: E731
+            return take() if all_full else lax.cond(k < count, take, lambda: state)
+
+        return lax.fori_loop(0, length, jax.checkpoint(step, prevent_cse=False), state)
+
+    return run(batch, budget, fixed_steps, reversible=True)
+
+
+def without_slope_unless(valid: Bool[Array, ""], tree: Any) -> Any:
+    """The tree as it is, but with NaN for the derivative of its floats unless ``valid``."""
+
+    def mark(leaf: Array) -> Array:
+        return _marked(leaf, valid) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+
+    return jax.tree.map(mark, tree)
+
+
+@jax.custom_jvp
+def _marked(leaf: Array, valid: Bool[Array, ""]) -> Array:
+    return leaf
+
+
+@_marked.defjvp
+def _marked_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    # Zero must stay zero, so that a caller can mask a game out of a sum. That is not linear, and
+    # only as a "solve" can it be transposed.
+    def solve(_: Any, slope: Array) -> Array:
+        return jnp.where(primals[1] | (slope == 0), slope, jnp.nan)
+
+    slope = lax.custom_linear_solve(lambda x: x, tangents[0], solve, symmetric=True)
+    return _marked(*primals), slope

@@ -11,17 +11,16 @@ from jax import lax
 from jaxtyping import Array, Bool, Int
 
 from jaxgames.tracing import is_traced, varying
-from solvers.engine import loop, xla
+from solvers.engine import backends, loop
 from solvers.engine.batch import Batch
-from solvers.engine.budget import Budget
 from solvers.engine.callbacks import where_callbacks_work
-from solvers.engine.loop import MAX_ITERATIONS, Problem, Progress
+from solvers.engine.loop import MAX_ITERATIONS, Budget, Problem, Progress
 from solvers.engine.resident import driver
-from solvers.engine.resident.arithmetic import Declined
-from solvers.engine.resident.launch import launch
+from solvers.engine.resident.driver import launch
+from solvers.engine.resident.graph import Declined
+from solvers.engine.resident.placement import Card, Team
 from solvers.engine.resident.reading import RECORD, padding_of
 from solvers.engine.resident.source import Kernel, generate
-from solvers.engine.resident.teams import Card, Team
 from solvers.protocol.result import Result, Status, Trace
 from solvers.protocol.solver import Solver
 
@@ -114,7 +113,7 @@ def _in_one_launch(
         return progress, jax.tree.map(functools.partial(jnp.where, written), trace, last)
 
     def portable(problems: Problem, progress: Progress, budget: Budget) -> tuple[Progress, Trace]:
-        advance = functools.partial(loop.advance, _moved(problems, 0, -1), xla.steps)
+        advance = functools.partial(loop.advance, _moved(problems, 0, -1), backends.steps)
         return _moved(loop.in_blocks(advance, _moved(progress, 0, -1), budget), -1, 0)
 
     last = Trace(progress.iterations, progress.nash_conv)

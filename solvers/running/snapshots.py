@@ -14,16 +14,16 @@ from jaxtyping import Bool, Float, Int
 from jaxgames import GameError
 from jaxgames.core.programs import run_compiled
 from jaxgames.tracing import is_visible
-from solvers.engine.batch import Batch, Shape, unflattened
+from solvers.engine.batch import Batch, Shape, flat_batch, state_shape, unflattened
 from solvers.engine.dispatch import solve_batch
 from solvers.engine.loop import Problem
 from solvers.protocol.keys import plain_array
 from solvers.protocol.result import Result, Status
 from solvers.protocol.solver import Solver
 from solvers.running.identity import check_measurements, check_schedules, schedule_samples
-from solvers.running.portable import state_from_arrays, state_to_arrays
-from solvers.running.stopwatch import Stopwatch
-from solvers.solving import checked_budget, flat_batch, state_shape
+from solvers.running.pacing import Stopwatch
+from solvers.running.stored_states import state_from_arrays, state_to_arrays
+from solvers.solving import checked_budget
 
 
 class Record(NamedTuple):

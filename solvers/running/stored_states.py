@@ -12,11 +12,11 @@ import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.core.batching import over_batch
 from jaxgames.sweeps.vectors import is_vectors
-from solvers.fictitious.update import FictitiousState
+from solvers.fictitious.play import FictitiousState
 from solvers.population.xdo import XDOState
 from solvers.protocol.keys import is_key, plain_array
-from solvers.protocol.scale import payoff_unit
-from solvers.regret.update import RegretState
+from solvers.protocol.tabular import payoff_unit
+from solvers.regret.cfr import RegretState
 
 
 def state_to_arrays(game: Any, state: Any, batch_axes: int) -> dict[str, np.ndarray]:

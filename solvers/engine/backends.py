@@ -1,20 +1,15 @@
-"""The backends that leave the loop to XLA, and so work on every device."""
+"""What a backend is, and the two that leave the loop to XLA and so work on every device."""
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
-from jax import lax
-from jaxtyping import Array, Int
 
-from jaxgames.layouts.gathers import platform
-from jaxgames.tracing import varying
-from solvers.engine.backend import Backend
 from solvers.engine.batch import Batch
-from solvers.engine.budget import Budget
 from solvers.engine.loop import (
-    MAX_ITERATIONS,
+    Budget,
     Problem,
     Progress,
     Steps,
@@ -23,24 +18,31 @@ from solvers.engine.loop import (
     finish,
     in_blocks,
     is_guaranteed,
+    steps,
 )
 from solvers.protocol.result import Result
-from solvers.protocol.solver import Solver
-
-# A GPU waits for the host at each turn of a loop, unless the number of turns is fixed.
-STRIDE = 20
 
 
-def steps(solver: Solver, game: Any, state: Any, count: Int[Array, ""]) -> Any:
-    """The hot loop: the state after ``count`` more steps."""
+class Backend(NamedTuple):
+    """One way to solve a tile: one problem, or ``tile.size`` of them if ``tile.is_batched``.
 
-    def repeat(times: Any, state: Any) -> Any:
-        return lax.fori_loop(0, times, lambda _, state: varying(solver.step(game, state)), state)
+    The engine cuts a batch into tiles, spreads them over cores and devices, and takes derivatives.
 
-    if platform() == "gpu" and getattr(solver, "lanewise", False):
-        state = lax.fori_loop(0, count // STRIDE, lambda _, state: repeat(STRIDE, state), state)
-        count %= STRIDE
-    return repeat(count, state)
+    Attributes:
+        name: What ``explain`` reports as the path.
+        declines: ``declines(tile, device)`` says why it cannot take the tile, or gives None. It
+            sees only the shapes of the leaves, and its answer is cached.
+        run: ``run(tile, budget)`` is traced, and gives what ``xla.run`` would, to rounding.
+        platform: The only platform on which it is asked, if any.
+        extra_bytes: ``extra_bytes(tile, device)`` is the memory that each game needs beyond XLA's.
+            The tile then narrows to fit, so such a backend must take any width.
+    """
+
+    name: str
+    declines: Callable[[Batch, Any], str | None]
+    run: Callable[[Batch, Budget], Result]
+    platform: str | None = None
+    extra_bytes: Callable[[Batch, Any], int] | None = None
 
 
 def run(tile: Batch, budget: Budget, steps: Steps = steps, reversible: bool = False) -> Result:
@@ -53,24 +55,6 @@ def run(tile: Batch, budget: Budget, steps: Steps = steps, reversible: bool = Fa
         return finish(problem, *in_blocks(block, progress, budget, problem, **how))
 
     return (jax.vmap(run_one, (tile.axes,)) if tile.is_batched else run_one)(tile.problems)
-
-
-def run_reversibly(batch: Batch, budget: Budget) -> Result:
-    """What ``run`` gives, by loops of fixed length, which reverse mode can go back through."""
-    if budget.record_at and budget.block == MAX_ITERATIONS:
-        # Nothing is checked between the records, and each block costs as much as the longest.
-        budget = dataclasses.replace(budget, block=budget.iterations // budget.records + 1)
-    length = min(budget.block, budget.iterations)
-    all_full = not budget.record_at and budget.first == budget.iterations % max(length, 1) == 0
-
-    def fixed_steps(solver: Solver, game: Any, state: Any, count: Int[Array, ""]) -> Any:
-        def step(k: Int[Array, ""], state: Any) -> Any:
-            take = lambda: varying(solver.step(game, state))  # noqa: E731
-            return take() if all_full else lax.cond(k < count, take, lambda: state)
-
-        return lax.fori_loop(0, length, jax.checkpoint(step, prevent_cse=False), state)
-
-    return run(batch, budget, fixed_steps, reversible=True)
 
 
 def begin_lanes(tile: Batch) -> tuple[Problem, Progress]:
