@@ -18,9 +18,9 @@ from jaxgames.forms.tree.game import compile_game
 from jaxgames.games.conformance import check_game
 from jaxgames.games.random_games import random_normal_form, random_payoffs, random_tree
 from jaxgames.io.games import save_game
-from jaxgames.io.openspiel_policies import policy_from_openspiel, policy_to_openspiel
+from jaxgames.io.openspiel.networks import policy_from_function
+from jaxgames.io.openspiel.policies import policy_from_openspiel, policy_to_openspiel
 from jaxgames.io.policies import load_policy, read_lock, save_policy
-from jaxgames.io.policy_functions import policy_from_function
 from jaxgames.loading import builtin_games, load, read_game
 from jaxgames.normal_forms.correlation import correlated_gap
 from jaxgames.normal_forms.mixtures import mixture_from_policy, policy_from_mixture, pure_policies
@@ -28,8 +28,7 @@ from jaxgames.normal_forms.reduced import reduced_normal_form
 from jaxgames.playing.environments import environment
 from jaxgames.playing.episodes import Episodes, play
 from jaxgames.plotting.convergence import plot_convergence
-from jaxgames.plotting.heat_map import plot_policy
-from jaxgames.plotting.simplex import plot_simplex
+from jaxgames.plotting.policies import plot_policy, plot_simplex
 from jaxgames.plotting.tree import plot_tree
 from jaxgames.policies.metrics import (
     BestResponse,

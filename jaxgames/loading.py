@@ -21,8 +21,7 @@ from jaxgames.io.disk import (
     with_plain_line_ends,
 )
 from jaxgames.io.games import read_file
-from jaxgames.io.openspiel import read_openspiel
-from jaxgames.io.openspiel_names import PREFIX
+from jaxgames.io.openspiel.games import PREFIX, read_openspiel
 from jaxgames.rules.builder import MAX_NODES
 
 __all__ = ["builtin_games", "load", "read_game"]

@@ -10,15 +10,22 @@ from jaxgames.core.game import Game
 from jaxgames.errors import GameError, kind_of
 from jaxgames.forms.normal.game import normal_form
 from jaxgames.forms.tree.game import compile_description
-from jaxgames.io.arrays import read_npy, read_npz, write_npz
-from jaxgames.io.disk import GAME_SUFFIXES, PathLike, atomic_write, naming, read_text, suffix_of
-from jaxgames.io.efg import parse_efg
-from jaxgames.io.efg_writing import format_efg
-from jaxgames.io.matrix_arrays import table_of_array, table_of_arrays
-from jaxgames.io.matrix_csv import format_csv, parse_csv
-from jaxgames.io.nfg import format_nfg_outcomes, format_nfg_payoffs, parse_nfg
-from jaxgames.io.payoff_table import PayoffTable
-from jaxgames.io.stored_games import pack_game, unpack_game, with_heading
+from jaxgames.io.csv_tables import format_csv, parse_csv
+from jaxgames.io.disk import (
+    GAME_SUFFIXES,
+    PathLike,
+    atomic_write,
+    naming,
+    read_npy,
+    read_npz,
+    read_text,
+    suffix_of,
+    write_npz,
+)
+from jaxgames.io.gambit.efg import format_efg, parse_efg
+from jaxgames.io.gambit.nfg import format_nfg_outcomes, format_nfg_payoffs, parse_nfg
+from jaxgames.io.stored import pack_game, unpack_game, with_heading
+from jaxgames.io.tables import PayoffTable, table_of_array, table_of_arrays
 from jaxgames.normal_forms.rationals import as_floats
 from jaxgames.normal_forms.reduced import reduced_normal_form
 from jaxgames.rules.tree import Description, Heading

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable, Sequence
 from decimal import Decimal, localcontext
 from fractions import Fraction
@@ -20,6 +21,8 @@ MAX_DENOMINATOR = 2**31 - 1
 
 NUMBER = r"[-+]?(?:[0-9]++/[0-9]++|(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)"
 is_number = re.compile(NUMBER).fullmatch
+
+Number = float | Fraction
 
 
 def quoted(text: str) -> str:
@@ -80,3 +83,15 @@ def format_distribution(probabilities: Float[np.ndarray, " O"]) -> list[str]:
         decimals = [Decimal(str(p)) for p in probabilities]
         decimals[int(probabilities.argmax())] += 1 - sum(decimals)
     return [f"{decimal:f}" for decimal in decimals]
+
+
+def exact_number(text: str) -> Number:
+    """A float if that prints as the same number, and otherwise a fraction."""
+    value = parse_number(text)
+    if not value or (
+        "/" not in text
+        and abs(value) < 2**53
+        and (len(text) <= sys.float_info.dig or Decimal(text) == Decimal(repr(value)))
+    ):
+        return value
+    return Fraction(text)

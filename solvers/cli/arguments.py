@@ -4,14 +4,10 @@ import argparse
 import math
 from collections.abc import Callable
 
-from solvers.cli.comparing import compare
 from solvers.cli.concepts import CONCEPTS
-from solvers.cli.converting import convert
-from solvers.cli.describing import info
-from solvers.cli.evaluating import Asked, evaluate
-from solvers.cli.listing import list_names
+from solvers.cli.inspecting import Asked, convert, evaluate, info, list_names
 from solvers.cli.poker import PercentOfPot
-from solvers.cli.solving import solve
+from solvers.cli.solving import compare, solve
 
 _GAME = 'a name or file: leduc_poker, "kuhn_poker(players=3)", game.efg, "openspiel:..."'
 _EXAMPLES = """examples:

@@ -16,12 +16,11 @@ import jaxgames as jg
 import solvers
 from jaxgames import specification
 from solvers import registry
-from solvers.exact import linear_program
 from solvers.protocol.hyperparameters import swept_shapes
 from solvers.running.checkpoints import HEADER, latest_iteration
 from solvers.solving import checked_solver
 
-SOLVERS: Any = collections.ChainMap({"lp": linear_program}, registry.SOLVERS)  # type: ignore[arg-type]
+SOLVERS: Any = collections.ChainMap({"lp": solvers.linear_program}, registry.SOLVERS)  # type: ignore[arg-type]
 SCHEDULES = {"power": solvers.PowerSchedule, "linear": solvers.LinearSchedule}
 # A solve holds about this many arrays of the size of a game's payoffs.
 _COPIES = 4
@@ -59,7 +58,7 @@ def build_solver(spec: str | None, game: Any) -> Any:
     if (call := specification.parse(spec)).name == "lp":
         if call.args or call.kwargs:
             raise jg.GameError("the solver lp takes no arguments")
-        return linear_program
+        return solvers.linear_program
     nested = collections.ChainMap(SCHEDULES, registry.SOLVERS)  # type: ignore[arg-type]
     try:
         solver = checked_solver(

@@ -10,6 +10,9 @@ from jaxtyping import ArrayLike
 
 import jaxgames as jg
 
+# What a command has found, under the keys that it has in JSON.
+Facts = dict[str, Any]
+
 
 def print_json(facts: Mapping[str, Any]) -> None:
     """Prints one object. Arrays become lists, with null for a number that is not finite."""

@@ -146,3 +146,7 @@ def failure(solver: str, result: TimedResult) -> str | None:
             where = f" on {failed.sum():,} of {failed.size:,} games" if failed.ndim else ""
             return f"{solver} {event} iteration {iterations[failed].min():,}{where}: {advice}"
     return None
+
+
+class RunFailed(Exception):
+    """The input was sound, but a solver diverged or ran out of room."""

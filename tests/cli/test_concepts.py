@@ -9,8 +9,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from solvers.cli import reports
-from solvers.cli.concepts import wording
+from solvers.cli import answers, reports
 
 HEAD = 'NFG 1 R "" { "Row" "Column" } { { "dare" "yield" } { "dare" "yield" } } ""\n'
 # Aumann's game of chicken.
@@ -63,7 +62,7 @@ def test_a_mediator_pays_aumanns_players_five_and_a_quarter(solve, monkeypatch, 
     assert facts["values"] == pytest.approx([5.25, 5.25])
     assert facts["actions"] == [["dare", "yield"]] * 2
     assert facts["gap"] < 1e-9
-    monkeypatch.setattr(wording, "MOST_PROFILES", 2)
+    monkeypatch.setattr(answers, "MOST_PROFILES", 2)
     assert re.search(r"0.5 +yield +yield\n0.25 +dare +yield\n0.25 is on 1 more", solve(concept).out)
 
 
@@ -148,7 +147,7 @@ def test_alpha_rank_ranks_the_agents_of_one_table(rank):
 def test_a_tree_is_listed_by_infoset_unless_it_is_large(jaxgames, monkeypatch):
     command = "solve", "kuhn_poker", "--concept", "quasi-perfect"
     assert re.search(r"1 +Q bet +fold \(0.666667\), call \(0.333333\)", jaxgames(*command).out)
-    monkeypatch.setattr(wording, "MOST_INFOSETS", 11)
+    monkeypatch.setattr(answers, "MOST_INFOSETS", 11)
     assert "has 12 infosets; --json" in jaxgames(*command).out
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
-from solvers.cli.cache import trim
 from solvers.cli.printing import print_json
+from solvers.cli.program import trim_cache
 from solvers.registry import SOLVERS
 
 
@@ -88,7 +88,7 @@ def test_the_cache_drops_its_oldest_entries_and_nothing_else(tmp_path):
     for age, name in enumerate([new, middle, old, "notes.txt", "my-cache"]):
         (tmp_path / name).write_bytes(bytes(10))
         os.utime(tmp_path / name, (1000 - age, 1000 - age))
-    trim(tmp_path, 25)
+    trim_cache(tmp_path, 25)
     assert {path.name for path in tmp_path.iterdir()} == {new, middle, "notes.txt", "my-cache"}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
-from jaxgames.io.arrays import read_npz, write_npz
+from jaxgames.io.disk import read_npz, write_npz
 
 SAMPLES = Path(__file__).parent / "version_1"
 PIECES = (

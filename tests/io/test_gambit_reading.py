@@ -6,7 +6,7 @@ import scipy.optimize
 from scipy import sparse
 
 import jaxgames as jg
-from jaxgames.io.efg import parse_efg
+from jaxgames.io.gambit.efg import parse_efg
 
 EFG = 'EFG 2 R "" { "A" "B" }\n'
 PENNIES = """EFG 2 R "Pennies, café" { "A" "B" }

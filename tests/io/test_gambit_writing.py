@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
-from jaxgames.io.identity import identity
+from jaxgames.io.stored import identity
 
 
 def saved(game, path, **options):

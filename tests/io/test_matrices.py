@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
-from jaxgames.io.identity import identity
+from jaxgames.io.stored import identity
 
 MATRIX = [[0, -1.5, 2], [1, 0.25, -3]]
 

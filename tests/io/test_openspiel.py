@@ -5,8 +5,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.io.openspiel_infosets import information_state, observations
-from jaxgames.io.openspiel_walk import preorder
+from jaxgames.io.openspiel.walk import information_state, observations, preorder
 
 pyspiel = pytest.importorskip("pyspiel")
 from open_spiel.python import policy as policies  # noqa: E402

@@ -11,7 +11,7 @@ import pytest
 
 import jaxgames as jg
 from jaxgames.core.structure import OpenSpielRows, Structure
-from jaxgames.io.openspiel_counterparts import COUNTERPARTS
+from jaxgames.io.openspiel.policies import COUNTERPARTS
 
 GOOFSPIEL = "goofspiel(num_cards=3,imp_info=True,points_order=descending)"
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
-from jaxgames.io.identity import identity
+from jaxgames.io.stored import identity
 
 SAMPLES = Path(__file__).parent / "version_1"
 WITH_PARAMETERS = Path(__file__).parent / "version_2"

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
-from jaxgames.io.arrays import read_npz, write_npz
-from jaxgames.io.disk import atomic_write
-from jaxgames.io.identity import identity
+from jaxgames.io.disk import atomic_write, read_npz, write_npz
 from jaxgames.io.policies import check_policy_path
+from jaxgames.io.stored import identity
 
 SAMPLES = Path(__file__).parent / "version_1"
 SUFFIXES = (".json", ".csv", ".npz")

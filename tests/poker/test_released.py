@@ -9,7 +9,7 @@ import pytest
 import jaxgames as jg
 import solvers
 from jaxgames import poker
-from jaxgames.io.identity import identity
+from jaxgames.io.stored import identity
 from solvers.running.runner import run
 
 FILES = Path(__file__).parent / "released"

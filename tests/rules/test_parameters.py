@@ -11,7 +11,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.io.arrays import read_npz, write_npz
+from jaxgames.io.disk import read_npz, write_npz
 from jaxgames.rules.expressions import BINARY, UNARY
 from jaxgames.rules.tree import CHANCE
 

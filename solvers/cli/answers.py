@@ -9,8 +9,7 @@ import numpy as np
 
 import jaxgames as jg
 from solvers import Status
-from solvers.cli.concepts.finding import Facts
-from solvers.cli.printing import columns, game_line, per_player, spread
+from solvers.cli.printing import Facts, columns, game_line, per_player, spread
 from solvers.cli.reports import status_names
 
 MOST_INFOSETS, MOST_PROFILES = 50, 20

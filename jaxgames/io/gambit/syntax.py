@@ -1,23 +1,18 @@
 """What Gambit's .efg and .nfg formats share: tokens, labels and the prologue."""
 
 import re
-import sys
 import urllib.parse
 from collections.abc import Callable, Iterable, Sequence
-from decimal import Decimal
-from fractions import Fraction
 from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Shaped
 
 from jaxgames.errors import GameError
-from jaxgames.io.labels import unique_labels
-from jaxgames.io.numbers import format_decimals, parse_number, quoted
+from jaxgames.io.numbers import Number, exact_number, format_decimals, quoted
 from jaxgames.rules.tree import Heading, Labels
 
 T = TypeVar("T")
-Number = float | Fraction
 
 STRING_PATTERN = r'"(?:[^"\\]++|\\.)*+"'
 # A list without inner lists is one token, so that one that recurs is parsed only once.
@@ -173,18 +168,6 @@ class Scanner:
         return None
 
 
-def exact_number(text: str) -> Number:
-    """A float if that prints as the same number, and otherwise a fraction."""
-    value = parse_number(text)
-    if not value or (
-        "/" not in text
-        and abs(value) < 2**53
-        and (len(text) <= sys.float_info.dig or Decimal(text) == Decimal(repr(value)))
-    ):
-        return value
-    return Fraction(text)
-
-
 def format_payoffs(payoffs: Shaped[np.ndarray, "*shape"]) -> np.ndarray:
     """The inverse of ``exact_number``, for floats or for fractions."""
     return payoffs.astype(str) if payoffs.dtype == object else format_decimals(payoffs)
@@ -263,3 +246,24 @@ def encode_label(label: str) -> str:
 
 def decode_label(label: str) -> str:
     return "" if label == _EMPTY else urllib.parse.unquote(label)
+
+
+class UniqueNames:
+    """Hands out each label as it is the first time, and then with " #2", " #3" and so on."""
+
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def take(self, label: str) -> str:
+        name = label
+        while name in self._uses:
+            self._uses[label] += 1
+            name = f"{label} #{self._uses[label]}"
+        self._uses[name] = 1
+        return name
+
+
+def unique_labels(labels: Iterable[str | None]) -> Labels:
+    """Unique names. A missing label becomes its position, counted from 1."""
+    given = [str(position) if label is None else label for position, label in enumerate(labels, 1)]
+    return tuple(given if len(set(given)) == len(given) else map(UniqueNames().take, given))

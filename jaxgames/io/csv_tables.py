@@ -1,20 +1,27 @@
-"""A two-player table in delimited text: finds its titles and labels, and writes it."""
+"""A two-player table in delimited text: its titles, its labels, and what its cells mean."""
 
 import collections
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Float, Int, Shaped
 
 from jaxgames.errors import GameError
-from jaxgames.io.matrix_cells import CONVENTIONS, GAPS, Grid, option, parse_cells, rises
-from jaxgames.io.numbers import check_table_size, format_numbers, quoted
-from jaxgames.io.payoff_table import PayoffTable, even_score
+from jaxgames.io.numbers import (
+    NUMBER,
+    Number,
+    check_table_size,
+    exact_number,
+    format_numbers,
+    parse_number,
+    quoted,
+)
 from jaxgames.io.spreadsheet import Row, format_row, is_comment, protect, read_rows, unprotect
+from jaxgames.io.tables import PayoffTable, even_score
 from jaxgames.rules.tree import Labels
 
 Cells = Shaped[np.ndarray, "_ _"]
@@ -32,6 +39,39 @@ _is_margin = re.compile(
     r"|summe|gesamt|gesamtergebnis|mittelwert|moyenne)([ _](score|payoff|win[ _]?rate))?\W*",
     re.I,
 ).fullmatch
+
+Pair = tuple[Number, Number]
+
+# What people and programs write where there is no number.
+GAPS = frozenset(("", "-", "--", "–", "—", "x", "X", "NA", "N/A", "n/a", "nan", "NaN"))
+
+_WITH_COMMA = r"[-+]?[0-9]*+,[0-9]++(?:[eE][-+]?[0-9]++)?"
+# Nobody writes a pair as 1,05 or -0,5.
+_is_pair = re.compile(
+    rf"(?!-0,[0-9]|[-+]?[0-9]++,0[0-9])[(\[]?\s*+({NUMBER})\s*+,\s*+({NUMBER})\s*+[)\]]?"
+).fullmatch
+_is_semicolon_pair = re.compile(
+    rf"[(\[]?\s*+({_WITH_COMMA}|{NUMBER})\s*+;\s*+({_WITH_COMMA}|{NUMBER})\s*+[)\]]?"
+).fullmatch
+_is_grouped = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})++(?:\.[0-9]*+)?").fullmatch
+_GROUPING_SIGN = re.compile(r"(?<=[0-9])['’\u00a0\u202f](?=[0-9]{3}(?![0-9]))")
+_SWAPPED_MARKS = str.maketrans(",.", ".,")
+
+
+class Grid(NamedTuple):
+    """A rectangle of cells, with the line of each row and the position of each column."""
+
+    cells: Shaped[np.ndarray, "R C"]
+    lines: Int[np.ndarray, " R"]
+    columns: Int[np.ndarray, " C"]
+
+    def starting_at(self, row: int, column: int) -> Self:
+        return type(self)(self.cells[row:, column:], self.lines[row:], self.columns[column:])
+
+    def error(self, place: Sequence[int], cause: object) -> GameError:
+        return GameError(
+            f"line {self.lines[place[0]]}, column {self.columns[place[1]] + 1}: {cause}"
+        )
 
 
 def parse_csv(
@@ -239,3 +279,87 @@ def format_csv(table: PayoffTable) -> Iterator[str]:
 def _label_cell(label: str) -> str:
     cell = protect(label)
     return cell if _is_word(cell) and not _is_margin(cell) and cell[0] != "#" else f"'{cell}"
+
+
+def option(name: str, value: object) -> str:
+    """An argument of ``load``, as it is given in Python and on the command line."""
+    return f"{name}={value!r} (--{name} {value})"
+
+
+def parse_cells(grid: Grid, delimiter: str, convention: str | None) -> Shaped[np.ndarray, "2 R C"]:
+    """Both players' payoffs, with NaN at each gap. Single numbers make a zero-sum game."""
+    distinct = [cell for cell in dict.fromkeys(grid.cells.flat) if cell not in GAPS]
+    if convention is None and delimiter != ";" and not re.search("[,;]", "".join(distinct)):
+        convention = "point"
+    readings: dict[str, list[Pair]] = {}
+    faults = {}
+    for name in [convention] if convention else CONVENTIONS:
+        try:  # After an error, the list shows how far this convention fits.
+            readings.setdefault(name, []).extend(map(CONVENTIONS[name], map(_plain, distinct)))
+        except GameError as error:
+            faults[name] = error
+
+    def error_at(index: int, cause: object) -> GameError:
+        return grid.error(np.argwhere(grid.cells == np.array(distinct[index], object))[0], cause)
+
+    best = max(readings, key=lambda name: len(readings[name]))
+    if best in faults:
+        raise error_at(len(readings[best]), faults[best])
+    fitting = [name for name in readings if name not in faults]
+    if len(fitting) > 1 and "pairs" in fitting and not GAPS.isdisjoint(grid.cells.flat):
+        fitting.remove("pairs")  # Only a table of single numbers may have a blank diagonal.
+    for index, values in enumerate(zip(*(readings[name] for name in fitting), strict=True)):
+        if len(set(values)) > 1:
+            ways = " or ".join(option("cells", name) for name in fitting)
+            raise error_at(index, f"{quoted(distinct[index])} is ambiguous: say {ways}")
+    known = dict(zip(distinct, readings[best], strict=True))
+    payoffs = np.array([known.get(cell, (math.nan, math.nan)) for cell in grid.cells.flat])
+    return payoffs.T.reshape(2, *grid.cells.shape)
+
+
+def rises(cells: Iterable[str]) -> bool:
+    """Whether these are numbers in rising order, with either decimal mark."""
+    try:
+        numbers = [parse_number(_plain(cell).replace(",", ".")) for cell in cells]
+    except GameError:
+        return False
+    return len(numbers) > 1 and bool((np.diff(numbers) > 0).all())
+
+
+def _plain(cell: str) -> str:
+    """Spells a percentage, a typographic minus and spaced thousands the plain way."""
+    if cell.endswith("%"):
+        cell = cell[:-1].rstrip() + "e-2"
+    if cell.isascii() and "'" not in cell:
+        return cell
+    return _GROUPING_SIGN.sub("", cell).replace("−", "-")
+
+
+def _number(text: str) -> Number:
+    """Integers and fractions are exact. A long decimal is only how a program printed a float."""
+    return parse_number(text) if "." in text else exact_number(text)
+
+
+def _read_with_point(cell: str) -> Pair:
+    value = _number(cell.replace(",", "") if "," in cell and _is_grouped(cell) else cell)
+    return value, -value
+
+
+def _read_with_comma(cell: str) -> Pair:
+    try:
+        return _read_with_point(cell.translate(_SWAPPED_MARKS))
+    except GameError:
+        raise GameError(f"expected a number with a decimal comma, not {quoted(cell)}") from None
+
+
+def _read_pair(cell: str) -> Pair:
+    if not (pair := _is_pair(cell) or _is_semicolon_pair(cell)):
+        raise GameError(f"expected a pair of payoffs such as (3, -3), not {quoted(cell)}")
+    return _number(pair[1].replace(",", ".")), _number(pair[2].replace(",", "."))
+
+
+CONVENTIONS: dict[str, Callable[[str], Pair]] = {
+    "point": _read_with_point,
+    "comma": _read_with_comma,
+    "pairs": _read_pair,
+}

@@ -1,8 +1,10 @@
-"""Reads Gambit's .efg format: a tree, one node after another in depth-first order."""
+"""Gambit's .efg format: a tree, one node after another in depth-first order."""
 
+import functools
+import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from fractions import Fraction
 from typing import NoReturn, TypeVar
@@ -11,20 +13,23 @@ import numpy as np
 
 from jaxgames.errors import GameError
 from jaxgames.io.disk import with_plain_line_ends
-from jaxgames.io.gambit_syntax import (
+from jaxgames.io.gambit.syntax import (
     END,
     LIST_PATTERN,
     STRING_PATTERN,
-    Number,
     Scanner,
-    exact_number,
+    UniqueNames,
+    encode_label,
+    format_labels,
+    format_outcomes,
+    format_prologue,
     read_prologue,
+    unique_labels,
 )
-from jaxgames.io.labels import UniqueNames, unique_labels
-from jaxgames.io.numbers import MAX_PLAYERS
+from jaxgames.io.numbers import MAX_PLAYERS, Number, exact_number, format_distribution
 from jaxgames.normal_forms.rationals import as_floats
 from jaxgames.rules.builder import MAX_NODES, TreeBuilder
-from jaxgames.rules.tree import Description, Heading, Labels
+from jaxgames.rules.tree import CHANCE, TERMINAL, Description, Heading, Labels
 
 T = TypeVar("T")
 Payoffs = tuple[Number, ...]
@@ -214,3 +219,30 @@ def _is_rounding(probabilities: list[str], off: float) -> bool:
     slack = sum(10.0**place for place, digits in places if place == finest or digits > 2)
     # The margin is for the floats: a whole unit in the last place is no rounding.
     return off < slack * (1 - 1e-6) and off < MAX_ROUNDING * (1 + 1e-6)
+
+
+def format_efg(description: Description, heading: Heading) -> Iterator[str]:
+    """The lines of an .efg file. Each node is declared in full, which OpenSpiel demands."""
+    tree, payoffs, chance, _ = description
+    rows = (*tree.infosets, *set(itertools.chain(tree.outcomes, *tree.actions)))
+    prologue, comment = format_prologue("EFG 2", heading, itertools.chain.from_iterable(rows))
+    yield f"{prologue}\n{comment}\n\n"
+    texts, numbers = format_outcomes(payoffs.T)
+    outcomes = [f't "" {n} "Outcome {n}" {{ {text} }}\n' for n, text in enumerate(texts, 1)]
+    actions = functools.cache(format_labels)
+
+    @functools.cache
+    def lottery(labels: Labels, row: bytes) -> str:
+        texts = format_distribution(np.frombuffer(row, chance.dtype)[: len(labels)])
+        pairs = zip(unique_labels(map(encode_label, labels)), texts, strict=True)
+        return " ".join(f'"{label}" {text}' for label, text in pairs)
+
+    for player, row in zip(tree.player.tolist(), tree.row.tolist(), strict=True):
+        if player == TERMINAL:
+            yield outcomes[numbers[row] - 1]
+        elif player == CHANCE:
+            moves = lottery(tree.outcomes[row], chance[row].tobytes())
+            yield f'c "" {row + 1} "" {{ {moves} }} 0\n'
+        else:
+            label = encode_label(tree.infosets[player][row])
+            yield f'p "" {player + 1} {row + 1} "{label}" {actions(tree.actions[player][row])} 0\n'

@@ -10,10 +10,9 @@ from jaxtyping import Shaped
 
 from jaxgames.errors import GameError
 from jaxgames.io.disk import with_plain_line_ends
-from jaxgames.io.gambit_syntax import (
+from jaxgames.io.gambit.syntax import (
     END,
     LIST,
-    Number,
     Scanner,
     format_labels,
     format_outcomes,
@@ -21,8 +20,8 @@ from jaxgames.io.gambit_syntax import (
     format_prologue,
     read_prologue,
 )
-from jaxgames.io.numbers import check_table_size
-from jaxgames.io.payoff_table import PayoffTable
+from jaxgames.io.numbers import Number, check_table_size
+from jaxgames.io.tables import PayoffTable
 from jaxgames.normal_forms.rationals import as_floats
 from jaxgames.rules.tree import Heading, Labels
 

@@ -1,0 +1,1 @@
+"""Gambit's formats: .efg for a tree, and .nfg for a table."""

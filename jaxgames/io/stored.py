@@ -1,0 +1,202 @@
+"""Our own files: the header that identifies their game, and a compiled game as arrays."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxgames.core.game import FORMS, Game
+from jaxgames.core.numbers import finite_array
+from jaxgames.core.parameters import Parametrization
+from jaxgames.errors import GameError
+from jaxgames.forms.locked.game import with_stored_locks
+from jaxgames.io.numbers import exact_number
+from jaxgames.normal_forms.rationals import as_floats
+from jaxgames.rules.expressions import OPERATIONS
+from jaxgames.rules.formulas import FIXED, Formulas
+from jaxgames.rules.tree import Heading
+from jaxgames.tracing import is_visible
+
+VERSION = 1
+# A game with parameters has more to store. All else is still written as version 1.
+VERSION_WITH_PARAMETERS = 2
+# So has one with payoffs that float64 does not hold.
+VERSION_WITH_FRACTIONS = 3
+
+Arrays = dict[str, np.ndarray]
+
+_CELLS = "formula_cells_"
+
+
+def identity(game: Game) -> str:
+    """The fingerprint in stored files: a digest of the structure, then one of the numbers.
+
+    The numbers are rounded to float32 first, so that the precision of a run does not matter.
+    Locks and the name do not enter it. Stored files hold it, so it must never change.
+    """
+    game, sha = game.unlocked, hashlib.sha256()
+    for _, table in sorted(numbers_of(game).items()):
+        with np.errstate(over="ignore", under="ignore"):
+            rounded = table.astype("<f4") + np.float32(0)  # Adding 0 turns -0 into 0.
+        sha.update(str(table.shape).encode())
+        sha.update(rounded.astype("<f4").tobytes())
+    return f"{game.fingerprint[:16]}-{sha.hexdigest()[:16]}"
+
+
+def numbers_of(game: Game) -> dict[str, np.ndarray]:
+    """The arrays that complete a game's structure, in the public order."""
+    if not is_visible(game):
+        raise GameError("a traced game cannot be stored; do this outside jit and vmap")
+    return {name: np.asarray(table) for name, table in game.numbers().items()}
+
+
+def make_header(kind: str, game: Game) -> dict[str, Any]:
+    return {
+        "format": f"jaxgames {kind}",
+        "version": VERSION,
+        "game": game.name,
+        "fingerprint": identity(game),
+    }
+
+
+def check_format(header: Any, kind: str) -> None:
+    """Refuses another kind of file, or a later version. A file written by hand may omit both."""
+    if not isinstance(header, Mapping):
+        raise GameError("the header is damaged")
+    if (found := header.get("format", f"jaxgames {kind}")) != f"jaxgames {kind}":
+        raise GameError(f"expected a {kind}, but the format of this file is {found!r}")
+    latest = VERSION_WITH_FRACTIONS if kind == "game" else VERSION
+    known = [text for n in range(1, latest + 1) for text in (n, str(n), f"{n}.0")]
+    if (version := header.get("version", VERSION)) not in known:
+        raise GameError(
+            f"this file has version {version!r}, and this release reads a {kind} only up to "
+            f"version {latest}; upgrade jaxgames"
+        )
+
+
+def check_same_game(header: Mapping[str, Any], game: Game) -> None:
+    """Refuses a policy that was stored for another game."""
+    if "fingerprint" not in header or (stored := str(header["fingerprint"])) == identity(game):
+        return
+    cause = "the payoffs or probabilities differ"
+    if not stored.startswith(game.unlocked.fingerprint[:16]):
+        cause = "the moves or names differ" + game.unlocked.way_to_a_stored_game
+    raise GameError(
+        f"this policy is for {_called(header.get('game'))} (fingerprint {stored}), not for "
+        f"{_called(game.name)} (fingerprint {identity(game)}): {cause}"
+    )
+
+
+def _called(name: object) -> str:
+    return f"the game {name!r}" if name else "a game without a name"
+
+
+def pack_game(game: Game) -> tuple[dict[str, Any], Arrays]:
+    """The header and the arrays of a game or a batch, locked or not."""
+    structure, arrays = game.to_stored()
+    form = game.unlocked.variant or game.unlocked.form
+    header = make_header("game", game) | {"form": form, "structure": structure}
+    if (heading := game.unlocked.structure.heading) != Heading():
+        header["heading"] = heading._asdict()
+    if (own := game.unlocked.parametrization) is not None:
+        header["parameters"], more = pack_parameters(own)
+        header["version"], arrays = VERSION_WITH_PARAMETERS, arrays | more
+    if game.given or game.unlocked.given:
+        given = game.given_numbers()
+        arrays |= {name: x.astype(float) if x.dtype == object else x for name, x in given.items()}
+        if given["payoffs"].dtype == object and (x := as_floats(given["payoffs"])).dtype == object:
+            header |= {"version": VERSION_WITH_FRACTIONS, "fractions": [*map(str, x.flat)]}
+    return header, {name: np.asarray(array) for name, array in arrays.items()}
+
+
+def unpack_game(header: Mapping[str, Any], arrays: Arrays, load: Callable[[str], Any]) -> Game:
+    """The inverse of ``pack_game``, in the default float type. ``load`` finds a game by name."""
+    check_format(header, "game")
+    given = {name: arrays[name] for name in ("payoffs", "chance") if name in arrays}
+    arrays = {k: v.astype(np.float64) if v.dtype.kind == "f" else v for k, v in arrays.items()}
+    try:
+        if header["form"] not in FORMS:
+            raise GameError(
+                f"its form {header['form']!r} is unknown: the file is damaged, or needs the "
+                "module that registers that form"
+            )
+        structure = {**header["structure"], "name": str(header["game"]), "load": load}
+        game = FORMS[header["form"]].from_stored(structure, arrays)
+        if identity(game) != header["fingerprint"]:
+            raise GameError("the file is damaged: its content does not match its fingerprint")
+        if "fractions" in header:
+            fractions = np.array([*map(exact_number, header["fractions"])], object)
+            if not np.array_equal(fractions.astype(float), given["payoffs"].ravel()):
+                raise GameError("the file is damaged: its fractions do not match its payoffs")
+            given["payoffs"] = fractions.reshape(given["payoffs"].shape)
+        if game.tree is not None or game.is_normal_form:
+            game = game.remembering(**given)
+        if "parameters" in header:
+            game = with_stored_parameters(game, header["parameters"], arrays)
+        title, players, comment = Heading(**header.get("heading", {}))
+        heading = Heading(str(title), tuple(map(str, players)), str(comment))
+        return with_stored_locks(with_heading(game, heading), arrays)
+    except GameError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
+        raise GameError(f"the file is damaged ({type(error).__name__}: {error})") from None
+
+
+def with_heading(game: Game, heading: Heading) -> Game:
+    """The same game, which remembers what its file said about it."""
+    if heading == game.structure.heading:
+        return game
+    return dataclasses.replace(game, structure=dataclasses.replace(game.structure, heading=heading))
+
+
+def pack_parameters(own: Parametrization) -> tuple[dict[str, Any], dict[str, Any]]:
+    """An entry for the header, and arrays by name."""
+    formulas = own.formulas
+    arrays = {
+        "parameter_values": own.values,
+        "parameter_in_force": own.in_force,
+        "formula_constants": formulas.constants,
+        "formula_steps": formulas.steps,
+        **{_CELLS + table: cells for table, cells in formulas.cells.items()},
+    }
+    return {"names": formulas.names, "digest": formulas.digest}, arrays
+
+
+def with_stored_parameters(
+    game: Game, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> Game:
+    """The inverse of ``pack_parameters``. No fingerprint covers them, so they are checked."""
+    formulas = Formulas(
+        tuple(map(str, header["names"])),
+        arrays["formula_constants"],
+        arrays["formula_steps"],
+        {name.removeprefix(_CELLS): x for name, x in arrays.items() if name.startswith(_CELLS)},
+    )
+    leaves = [
+        finite_array(arrays[name], "its parameters")
+        for name in ("parameter_values", "parameter_in_force")
+    ]
+    fits = all(leaf.shape == (*game.batch_shape, len(formulas.names)) for leaf in leaves)
+    if not (fits and formulas.digest == header["digest"] and _is_program_for(game, formulas)):
+        raise GameError("the file is damaged: its parameters do not fit its game")
+    return dataclasses.replace(game, parametrization=Parametrization(formulas, *leaves))
+
+
+def _is_program_for(game: Game, formulas: Formulas) -> bool:
+    """Whether steps read only earlier slots, and cells lie in the game's tables."""
+    steps, tables, axes = formulas.steps, game.numbers(), len(game.batch_shape)
+    slots = formulas.num_inputs + np.arange(len(steps))
+    limits = np.stack([np.full(len(steps), len(OPERATIONS)), slots, slots], axis=1)
+    return (
+        all(table.dtype.kind == "i" for table in (steps, *formulas.cells.values()))
+        and formulas.constants.ndim == 1
+        and steps.shape == limits.shape
+        and bool(((steps >= 0) & (steps < limits)).all())
+        and all(
+            cells.shape == tables[name].shape[axes:]
+            and ((cells >= FIXED) & (cells < formulas.num_inputs + len(steps))).all()
+            for name, cells in formulas.cells.items()
+        )
+    )

@@ -1,0 +1,225 @@
+"""The commands that solve nothing: ``info``, ``eval``, ``convert`` and ``list``."""
+
+import argparse
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxgames as jg
+import solvers
+from jaxgames.core.policy_checks import can_list_names
+from jaxgames.errors import unknown_name
+from jaxgames.io.disk import check_output
+from jaxgames.loading import measure_spot
+from jaxgames.policies.metrics import infoset_losses
+from solvers.cli import inputs, poker
+from solvers.cli.inputs import SCHEDULES, SOLVERS
+from solvers.cli.printing import columns, game_line, note, per_player, print_json, printable, spread
+
+_TITLES = {"uniform_nash_conv": "uniform NashConv", "constant_sum": "constant-sum"}
+
+# Arguments that the command line supplies itself.
+_GIVEN = ("game", "max_nodes")
+
+
+def info(arguments: argparse.Namespace) -> None:
+    """Give the size of a game, and how far uniform play is from an equilibrium."""
+    as_given = not (arguments.lock or arguments.batch or arguments.dominance)
+    if as_given and (footprint := measure_spot(arguments.game)) is not None:
+        _describe_spot(footprint, arguments.json)
+        return
+    game = inputs.load_game(arguments)
+    facts: dict[str, Any] = {"game": game.name, "players": game.num_players}
+    if isinstance(game, jg.Game):
+        facts |= _measured(game)
+    else:
+        facts |= {"infosets": None, "uniform_nash_conv": None}
+        facts |= {"actions": game.num_actions, "most_decisions": game.max_steps}
+    reductions = _reductions(game) if arguments.dominance else {}
+    if arguments.json:
+        removals = {kind: [r._asdict() for r in own.removals] for kind, own in reductions.items()}
+        print_json(facts | ({"dominance": removals} if removals else {}))
+        return
+    rows = [(_TITLES.get(k, k.replace("_", " ")), _text(k, v)) for k, v in facts.items()]
+    print(columns([("game", game_line(game)), *(row for row in rows[1:] if row[1])]))
+    for kind, reduction in reductions.items():
+        print(f"\n{kind} dominance:", *map(printable, str(reduction).splitlines()), sep="\n")
+
+
+def _describe_spot(footprint: Any, as_json: bool) -> None:
+    """What is known of a postflop game before it is built. One that cannot fit is then refused."""
+    sizes = ("betting_nodes", "boards", "hands", "infosets", "sequences")
+    facts = {"game": "postflop", "players": 2} | {name: getattr(footprint, name) for name in sizes}
+    memory = {bits: footprint.memory(bits) for bits in (32, 16)}
+    if as_json:
+        print_json(facts | {"bytes": memory[32], "bytes_in_16_bits": memory[16]})
+    else:
+        rows = [(name.replace("_", " "), _text(name, value)) for name, value in facts.items()]
+        needed = f"about {memory[32] / 1e9:.1f} GB, or {memory[16] / 1e9:.1f} GB in 16 bits"
+        print(columns([*rows, ("memory", needed)]))
+    footprint.check()
+
+
+def _reductions(game: Any) -> dict[str, Any]:
+    game = inputs.compiled(game, "--dominance")
+    return {
+        kind: solvers.remove_dominated(game, weak=kind == "weak") for kind in ("strict", "weak")
+    }
+
+
+def _measured(game: jg.Game) -> dict[str, Any]:
+    tree = game.unlocked.tree
+    facts = {
+        "infosets": [own.shape[0] for own in game.treeplexes],
+        "sequences": [own.num_sequences for own in game.treeplexes],
+        "histories": None if tree is None else len(tree.parent),
+        "constant_sum": inputs.is_constant_sum(game),
+    }
+    if not can_list_names(game):  # Then a policy alone is gigabytes.
+        return facts | {"uniform_values": None, "uniform_nash_conv": None}
+    uniform = jg.uniform_policy(game)
+    return facts | {
+        "uniform_values": jg.expected_values(game, uniform),
+        "uniform_nash_conv": np.asarray(jg.deviation_gains(game, uniform)).sum(-1),
+    }
+
+
+def _text(name: str, value: Any) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case list():
+            return " + ".join(f"{count:,}" for count in value)
+        case str():
+            return value
+    return per_player(value) if name == "uniform_values" else spread(value, ".6g")
+
+
+class Asked(int):
+    """A count that the user gave, and not the default."""
+
+
+def evaluate(arguments: argparse.Namespace) -> None:
+    """Measure a stored policy: its values, and where it loses most."""
+    game = inputs.compiled(inputs.load_game(arguments), "eval")
+    poker.check_options(game, arguments)
+    policy = game.complete(jg.load_policy(game, arguments.policy))
+    values, gains = jax.device_get(
+        (jg.expected_values(game, policy), jg.deviation_gains(game, policy))
+    )
+    count = arguments.top if gains.ndim == 1 else 0
+    if count and not (isinstance(count, Asked) or can_list_names(game)):
+        # The losses take several more tables of the size of the policy.
+        note("this game is large, so only --top N lists the infosets that lose most")
+        count = 0
+    worst = _worst_infosets(game, policy, count) if count else []
+    lines, more = poker.poker_report(game, policy, arguments)
+    poker.save_table(more, arguments.table)
+    if arguments.json:
+        facts = {"nash_conv": gains.sum(-1), "values": values, "deviation_gains": gains}
+        print_json({"game": game.name, **facts, "worst_infosets": worst, **more})
+        return
+    rows = [
+        ("game", game_line(game)),
+        ("NashConv", spread(gains.sum(-1))),
+        ("values", per_player(values)),
+        ("deviation gains", per_player(gains, ".3g")),
+    ]
+    print(columns(rows), *lines, sep="\n")
+    if worst:
+        table = [("player", "infoset", "loss", "best action", "played"), *map(_row, worst)]
+        print("\nIt loses most at:", columns(table, "  "), sep="\n")
+
+
+def _worst_infosets(game: jg.Game, policy: jg.Policy, count: int) -> list[dict[str, Any]]:
+    found = []
+    for player, (losses, best) in enumerate(jax.device_get(infoset_losses(game, policy))):
+        for row in _largest(losses, count):
+            labels = game.treeplex(player).labels_at(row)
+            played = np.asarray(policy[player])[row].tolist()
+            found.append(
+                {
+                    "player": player,
+                    "infoset": game.infoset_name(player, row),
+                    "loss": float(losses[row]),
+                    "best_action": labels[best[row]],
+                    "played": dict(zip(labels, played, strict=False)),
+                }
+            )
+    return sorted(found, key=lambda entry: -entry["loss"])[:count]
+
+
+def _largest(losses: np.ndarray, count: int) -> list[int]:
+    """The rows that lose most, without sorting the millions that a game may have."""
+    rows = np.flatnonzero(losses > 0)
+    if len(rows) > count:
+        rows = rows[losses[rows] >= np.partition(losses[rows], -count)[-count]]
+    return rows[np.argsort(-losses[rows], kind="stable")[:count]].tolist()
+
+
+def _row(entry: dict[str, Any]) -> tuple[str, ...]:
+    likeliest = sorted(entry["played"].items(), key=lambda pair: -pair[1])
+    played = [f"{label} {probability:.3g}" for label, probability in likeliest if probability]
+    shown = ", ".join(played[:4] + ["..."] * (len(played) > 4))
+    return entry["player"], entry["infoset"], f"{entry['loss']:.3g}", entry["best_action"], shown
+
+
+def convert(arguments: argparse.Namespace) -> None:
+    """Write a game to a file, in the format that the file's name gives."""
+    check_output(arguments.out, "game")
+    inputs.check_apart(arguments, arguments.out)
+    game = inputs.compiled(inputs.load_game(arguments), "convert")
+    jg.save_game(game, arguments.out, outcomes=arguments.outcomes)
+    print(printable(f"wrote {arguments.out} from {game_line(game)}"))
+
+
+def list_names(arguments: argparse.Namespace) -> None:
+    """Name the built-in games and the solvers, or explain one of them."""
+    groups: dict[str, Mapping[str, Callable[..., Any]]] = {
+        "games": jg.builtin_games(),
+        "solvers": SOLVERS,
+        "schedules": SCHEDULES,
+    }
+    if arguments.name is not None:
+        _explain(arguments.name, list(groups.values()), arguments.json)
+        return
+    summaries = {
+        title: {name: _manual(group[name]).partition("\n")[0] for name in group}
+        for title, group in groups.items()
+    }
+    if arguments.json:
+        print_json(summaries)
+        return
+    for title, group in summaries.items():
+        print(f"{title}:", columns(group.items(), "  "), "", sep="\n")
+    print("`jaxgames list NAME` gives the arguments of one. A game may also be a file, or")
+    print('"openspiel:NAME".')
+
+
+def _explain(name: str, groups: list[Mapping[str, Callable[..., Any]]], as_json: bool) -> None:
+    factory = next((group[name] for group in groups if name in group), None)
+    if factory is None:
+        raise unknown_name("game or solver", name, (known for group in groups for known in group))
+    parameters = inspect.signature(factory).parameters.values()
+    usage = f"{name}({', '.join(_argument(p) for p in parameters if p.name not in _GIVEN)})"
+    if as_json:
+        print_json({"usage": usage, "manual": _manual(factory)})
+    else:
+        print(usage, _manual(factory), sep="\n\n")
+
+
+def _argument(parameter: inspect.Parameter) -> str:
+    if (default := parameter.default) is parameter.empty:
+        return parameter.name
+    return f"{parameter.name}={getattr(default, '__name__', None) or repr(default)}"
+
+
+def _manual(factory: Callable[..., Any]) -> str:
+    return (inspect.getdoc(factory) or "").replace("``", "`")
