@@ -1,4 +1,4 @@
-"""Checks the size arguments of the built-in games, before anything is allocated."""
+"""Checks the arguments of the built-in games, before anything is allocated."""
 
 import math
 
@@ -15,6 +15,12 @@ def whole_number(game: str, name: str, value: object, least: int, most: float = 
     if value > most:
         raise GameError(f"{game}: {name} must be at most {most}, not {value}")
     return int(value)
+
+
+def flag(game: str, name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise GameError(f"{game}: {name} must be True or False, not {value!r}")
+    return value
 
 
 def parameters(game: str, **values: float) -> list[Expression]:

@@ -16,7 +16,7 @@ from jaxtyping import Bool, Int, Shaped
 from jaxgames.core.game import Game
 from jaxgames.errors import GameError
 from jaxgames.forms.tree.game import compile_description
-from jaxgames.games.arguments import parameters, whole_number
+from jaxgames.games.arguments import flag, parameters, whole_number
 from jaxgames.rules.array_rules import ArrayRules, Cases, describe, one_hot
 from jaxgames.rules.builder import MAX_NODES
 from jaxgames.rules.expressions import Number
@@ -66,8 +66,7 @@ def battleship(
     values = [1] * len(ships) if values is None else values
     if not (isinstance(values, list | tuple) and len(values) == len(ships)):
         raise GameError(f"battleship: values must list one for each of {ships}, not {values!r}")
-    if not isinstance(repeated_shots, bool):
-        raise GameError(f"battleship: repeated_shots must be True or False, not {repeated_shots!r}")
+    repeated_shots = flag("battleship", "repeated_shots", repeated_shots)
     named = {f"value_{ship}": value for ship, value in enumerate(values)}
     multiplier, *prizes = parameters("battleship", loss_multiplier=loss_multiplier, **named)
     name = canonical(

@@ -4,12 +4,12 @@ import dataclasses
 from typing import NamedTuple
 
 from jaxgames.core.game import Game
-from jaxgames.errors import GameError, unknown_name
+from jaxgames.errors import unknown_name
 from jaxgames.forms.phantom.board import DRAW, HEX, MISS, STONE, TIC_TAC_TOE, UNTRIED, Board
 from jaxgames.forms.phantom.game import WIN_OR_LOSE, PhantomGame
 from jaxgames.forms.phantom.treeplex import SIGNS, START
 from jaxgames.forms.tree.game import compile_game
-from jaxgames.games.arguments import whole_number
+from jaxgames.games.arguments import flag, whole_number
 from jaxgames.rules.builder import MAX_NODES, check_size
 from jaxgames.rules.nodes import Decision, Terminal
 from jaxgames.specification import canonical
@@ -38,7 +38,7 @@ def dark_hex(
         max_nodes: The largest tree to build.
     """
     rows, columns = whole_number(HEX, "rows", rows, 1), whole_number(HEX, "columns", columns, 1)
-    board = Board(HEX, rows, columns, _flag(HEX, abrupt))
+    board = Board(HEX, rows, columns, flag(HEX, "abrupt", abrupt))
     if form not in ("phantom", "tree"):
         raise unknown_name(f"{HEX} form", form, ("phantom", "tree"))
     arguments = {"rows": (rows, 3), "columns": (columns, 3), "abrupt": (abrupt, False)}
@@ -58,14 +58,8 @@ def phantom_ttt(abrupt: bool = False) -> Game:
     Args:
         abrupt: Whether a miss loses the turn. Otherwise the player tries again.
     """
-    board = Board(TIC_TAC_TOE, 3, 3, _flag(TIC_TAC_TOE, abrupt))
+    board = Board(TIC_TAC_TOE, 3, 3, flag(TIC_TAC_TOE, "abrupt", abrupt))
     return PhantomGame.of(board, canonical(TIC_TAC_TOE, abrupt=(abrupt, False)))
-
-
-def _flag(game: str, abrupt: object) -> bool:
-    if not isinstance(abrupt, bool):
-        raise GameError(f"{game}: abrupt must be True or False, not {abrupt!r}")
-    return abrupt
 
 
 class _State(NamedTuple):

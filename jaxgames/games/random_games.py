@@ -1,4 +1,7 @@
-"""Random games: new payoffs for any game, normal forms, and trees."""
+"""Random games: new payoffs for any game, normal forms, and trees.
+
+Payoffs and normal forms trace, so ``jax.vmap`` over keys makes a batch.
+"""
 
 import dataclasses
 import math
@@ -22,6 +25,12 @@ from jaxgames.rules.tree import CHANCE, Labels
 from jaxgames.specification import canonical
 
 _LABEL_BYTES = 100
+# The chances, in a random tree, that play ends, that chance moves, and that another player sees.
+_ENDS_EARLY = 0.15
+_CHANCE_MOVES = 0.2
+_OBSERVED = 0.4
+
+_Memory = tuple[tuple[int, int], ...]
 
 
 def random_payoffs(key: PRNGKeyArray, game: Game, zero_sum: bool = False) -> Game:
@@ -46,21 +55,6 @@ def random_normal_form(key: PRNGKeyArray, shape: Sequence[int], zero_sum: bool =
     check_fits(needed, f"a normal form with {shape} actions", "take fewer actions or players")
     payoffs = _uniform(key, (len(shape), *shape), float)
     return normal_form(_balance(payoffs, 0) if zero_sum else payoffs)
-
-
-def _uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
-    # A draw with many axes takes seconds longer to compile than a flat one.
-    return jax.random.uniform(key, (math.prod(shape),), dtype).reshape(shape)
-
-
-def _balance(payoffs: Float[Array, "*shape"], player_axis: int) -> Float[Array, "*shape"]:
-    others = jax.lax.slice_in_dim(payoffs, 0, -1, axis=player_axis)
-    return jnp.concatenate([others, -others.sum(player_axis, keepdims=True)], player_axis)
-
-
-_ENDS_EARLY = 0.15
-_CHANCE_MOVES = 0.2
-_OBSERVED = 0.4
 
 
 def random_tree(
@@ -107,7 +101,14 @@ def random_tree(
     return compile_description(builder.finish().named(name))
 
 
-_Memory = tuple[tuple[int, int], ...]
+def _uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
+    # A draw with many axes takes seconds longer to compile than a flat one.
+    return jax.random.uniform(key, (math.prod(shape),), dtype).reshape(shape)
+
+
+def _balance(payoffs: Float[Array, "*shape"], player_axis: int) -> Float[Array, "*shape"]:
+    others = jax.lax.slice_in_dim(payoffs, 0, -1, axis=player_axis)
+    return jnp.concatenate([others, -others.sum(player_axis, keepdims=True)], player_axis)
 
 
 class _Infoset(NamedTuple):

@@ -26,7 +26,10 @@ from jaxgames.tracing import is_visible, runs_now, varying
 Behaviour = Callable[[Observation, Array], Array]
 
 # Up to this many choices, plain additions beat a cumulative sum several times over on a CPU.
-MAX_UNROLLED = 16
+_MAX_UNROLLED = 16
+# The interval rests on the central limit theorem, which needs a fair sample.
+FEWEST_SAMPLES = 100
+_Z_95 = 1.959964
 
 
 class Episodes(NamedTuple):
@@ -52,20 +55,6 @@ class Episodes(NamedTuple):
     def live(self) -> Bool[Array, "T B"]:
         """Which steps took place. The others are padding."""
         return self.player >= 0
-
-
-def choose(noise: Float[Array, "*B"], probabilities: Float[Array, "*B A"]) -> Int[Array, "*B"]:
-    """Turns uniform noise into a draw. However sums round, it never has probability zero."""
-    width = probabilities.shape[-1]
-    if width > MAX_UNROLLED:
-        possible = probabilities > 0
-        passed = jnp.cumsum(probabilities, -1) - probabilities <= noise[..., None]
-        last = jnp.where(possible & passed, jnp.arange(width), 0).max(-1)
-        return jnp.maximum(last, possible.argmax(-1)).astype(jnp.int32)
-    # The noise stays below the total, and an impossible choice has an empty interval.
-    *bounds, total = itertools.accumulate(jnp.unstack(probabilities, axis=-1))
-    beyond = [(noise * total >= bound).astype(jnp.int32) for bound in bounds]
-    return sum(beyond, jnp.zeros(noise.shape, jnp.int32))
 
 
 def play(
@@ -112,13 +101,32 @@ def play(
     return played
 
 
+def choose(noise: Float[Array, "*B"], probabilities: Float[Array, "*B A"]) -> Int[Array, "*B"]:
+    """Turns uniform noise into a draw. However sums round, it never has probability zero."""
+    width = probabilities.shape[-1]
+    if width > _MAX_UNROLLED:
+        possible = probabilities > 0
+        passed = jnp.cumsum(probabilities, -1) - probabilities <= noise[..., None]
+        last = jnp.where(possible & passed, jnp.arange(width), 0).max(-1)
+        return jnp.maximum(last, possible.argmax(-1)).astype(jnp.int32)
+    # The noise stays below the total, and an impossible choice has an empty interval.
+    *bounds, total = itertools.accumulate(jnp.unstack(probabilities, axis=-1))
+    beyond = [(noise * total >= bound).astype(jnp.int32) for bound in bounds]
+    return sum(beyond, jnp.zeros(noise.shape, jnp.int32))
+
+
+def margin_of(samples: Float[Any, " n"]) -> Float[Array, ""]:
+    """Half the width of the 95% confidence interval of the mean of independent samples."""
+    return _Z_95 * samples.std(ddof=1) / math.sqrt(len(samples))
+
+
 def _is_sound(
     probabilities: Float[Array, "*B A"], legal: Bool[Array, "*B A"], action: Int[Array, "*B"]
 ) -> Bool[Array, "*B"]:
     """Whether an action is legal, and was drawn from a distribution."""
     allowed = jnp.take_along_axis(legal, action[..., None], -1, fill_value=False)[..., 0]
     shares = jnp.where(probabilities < -TOLERANCE, np.nan, probabilities)
-    is_short = shares.shape[-1] <= MAX_UNROLLED
+    is_short = shares.shape[-1] <= _MAX_UNROLLED
     total: Any = sum(jnp.unstack(shares, axis=-1)) if is_short else shares.sum(-1)
     return allowed & (abs(total - 1) <= TOLERANCE)
 
@@ -150,13 +158,3 @@ def _check_size(environment: Environment, key: PRNGKeyArray, episodes: int) -> N
     steps = environment.max_steps
     what = f"playing {episodes:,} episodes of {steps:,} steps"
     check_fits(int(episodes) * int(steps) * each, what, "play fewer at a time")
-
-
-# The interval rests on the central limit theorem, which needs a fair sample.
-FEWEST_SAMPLES = 100
-_Z_95 = 1.959964
-
-
-def margin_of(samples: Float[Any, " n"]) -> Float[Array, ""]:
-    """Half the width of the 95% confidence interval of the mean of independent samples."""
-    return _Z_95 * samples.std(ddof=1) / math.sqrt(len(samples))

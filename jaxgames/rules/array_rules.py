@@ -92,6 +92,51 @@ class ArrayRules(abc.ABC, Generic[States]):
         """Each infoset as input for a network. It sees only the views, so it leaks nothing."""
 
 
+def describe(rules: ArrayRules[Any], name: str, max_nodes: int = MAX_NODES) -> Description:
+    """The whole game, with no step in Python per node."""
+    check_size(name, rules.count(), max_nodes)
+    levels, decisions, possible, paid = _expand(rules)
+    places = list(_preorder(levels))
+    place, movers = np.concatenate(places), np.concatenate([level.player for level in levels])
+    parent, action, player, row = np.empty((4, len(place)), np.int32)
+    parent[0] = -1
+    for above, here, level in zip(places, places[1:], levels[1:], strict=False):
+        parent[here] = above[level.parent]
+    action[place] = np.concatenate([level.action for level in levels])
+    player[place] = movers
+
+    def in_public_order(kind: int, table: np.ndarray) -> np.ndarray:
+        row[player == kind] = np.arange(len(table))
+        ordered = np.empty_like(table)
+        ordered[row[place[movers == kind]]] = table
+        return ordered
+
+    if isinstance(paid[0], Cases):
+        payoffs, parameters = _recorded(paid, functools.partial(in_public_order, TERMINAL))
+    else:
+        payoffs = in_public_order(TERMINAL, np.concatenate(paid, dtype=np.float64)).T
+        parameters = None
+    possible = in_public_order(CHANCE, possible)
+    widths = possible.sum(1, keepdims=True)
+    chance = (np.arange(widths.max(initial=1)) < widths) / widths
+
+    nodes = place[movers >= 0]
+    owned, row[nodes] = _number_infosets(decisions, nodes, player, rules.num_players)
+    views = [decisions.views[:, infosets] for infosets in owned]
+    tree = Tree(
+        parent=parent,
+        action=action,
+        player=player,
+        row=row,
+        infosets=tuple(tuple(rules.names(own)) for own in views),
+        actions=tuple(_labels(decisions.legal[infosets], rules.actions) for infosets in owned),
+        outcomes=_labels(possible, rules.outcomes),
+        name=name,
+        features=functools.partial(_features, rules, views),
+    )
+    return Description(tree, payoffs, chance, parameters)
+
+
 def distinct(
     columns: Int[np.ndarray, "k n"],
 ) -> tuple[Int[np.ndarray, " _"], Int[np.ndarray, " n"]]:
@@ -129,70 +174,6 @@ class _Decisions(NamedTuple):
     infoset: Int[np.ndarray, " decisions"]
     views: Int[np.ndarray, "k I"]
     legal: Bool[np.ndarray, "I A"]
-
-
-def describe(rules: ArrayRules[Any], name: str, max_nodes: int = MAX_NODES) -> Description:
-    """The whole game, with no step in Python per node."""
-    check_size(name, rules.count(), max_nodes)
-    levels, decisions, possible, paid = _expand(rules)
-    places = list(_preorder(levels))
-    place, movers = np.concatenate(places), np.concatenate([level.player for level in levels])
-    parent, action, player, row = np.empty((4, len(place)), np.int32)
-    parent[0] = -1
-    for above, here, level in zip(places, places[1:], levels[1:], strict=False):
-        parent[here] = above[level.parent]
-    action[place] = np.concatenate([level.action for level in levels])
-    player[place] = movers
-
-    def in_public_order(kind: int, table: np.ndarray) -> np.ndarray:
-        row[player == kind] = np.arange(len(table))
-        ordered = np.empty_like(table)
-        ordered[row[place[movers == kind]]] = table
-        return ordered
-
-    if isinstance(paid[0], Cases):
-        payoffs, parameters = _recorded(paid, functools.partial(in_public_order, TERMINAL))
-    else:
-        payoffs = in_public_order(TERMINAL, np.concatenate(paid, dtype=np.float64)).T
-        parameters = None
-    possible = in_public_order(CHANCE, possible)
-    widths = possible.sum(1, keepdims=True)
-    chance = (np.arange(widths.max(initial=1)) < widths) / widths
-
-    nodes = place[movers >= 0]
-    first_visit = np.full(len(decisions.legal), len(place), np.int32)
-    np.minimum.at(first_visit, decisions.infoset, nodes)
-    order = np.argsort(first_visit)
-    owned = [order[player[first_visit[order]] == p] for p in range(rules.num_players)]
-    number = np.empty(len(order), np.int32)
-    for infosets in owned:
-        number[infosets] = np.arange(len(infosets))
-    row[nodes] = number[decisions.infoset]
-
-    views = [decisions.views[:, infosets] for infosets in owned]
-    tree = Tree(
-        parent=parent,
-        action=action,
-        player=player,
-        row=row,
-        infosets=tuple(tuple(rules.names(own)) for own in views),
-        actions=tuple(_labels(decisions.legal[infosets], rules.actions) for infosets in owned),
-        outcomes=_labels(possible, rules.outcomes),
-        name=name,
-        features=functools.partial(_features, rules, views),
-    )
-    return Description(tree, payoffs, chance, parameters)
-
-
-def _recorded(
-    levels: list[Cases], in_public_order: Callable[[np.ndarray], np.ndarray]
-) -> tuple[Float[np.ndarray, "P Z"], Parameters | None]:
-    """The payoffs for the parameters as they start, and their formulas."""
-    recorder, starts = Recorder(), np.cumsum([0, *(len(cases.payoffs) for cases in levels)])
-    pairs = [[*map(recorder.record, own)] for cases in levels for own in cases.payoffs]
-    values, slots = np.array(pairs).T
-    row = in_public_order(np.concatenate([starts[k] + x.row for k, x in enumerate(levels)]))
-    return values[:, row], recorder.finish({"payoffs": slots.astype(np.int32)[:, row]})
 
 
 def _expand(
@@ -253,6 +234,34 @@ def _preorder(levels: list[_Level]) -> Iterator[Int[np.ndarray, " n"]]:
         before = np.cumsum(size, dtype=np.int32) - size
         eldest = np.arange(len(size), dtype=np.int32) - level.action
         yield (place := place[level.parent] + 1 + before - before[eldest])
+
+
+def _number_infosets(
+    decisions: _Decisions,
+    nodes: Int[np.ndarray, " decisions"],
+    player: Int[np.ndarray, " N"],
+    num_players: int,
+) -> tuple[list[Int[np.ndarray, " _"]], Int[np.ndarray, " decisions"]]:
+    """Each player's infosets in order of first visit, and each node's place in that order."""
+    first_visit = np.full(len(decisions.legal), len(player), np.int32)
+    np.minimum.at(first_visit, decisions.infoset, nodes)
+    order = np.argsort(first_visit)
+    owned = [order[player[first_visit[order]] == p] for p in range(num_players)]
+    number = np.empty(len(order), np.int32)
+    for infosets in owned:
+        number[infosets] = np.arange(len(infosets))
+    return owned, number[decisions.infoset]
+
+
+def _recorded(
+    levels: list[Cases], in_public_order: Callable[[np.ndarray], np.ndarray]
+) -> tuple[Float[np.ndarray, "P Z"], Parameters | None]:
+    """The payoffs for the parameters as they start, and their formulas."""
+    recorder, starts = Recorder(), np.cumsum([0, *(len(cases.payoffs) for cases in levels)])
+    pairs = [[*map(recorder.record, own)] for cases in levels for own in cases.payoffs]
+    values, slots = np.array(pairs).T
+    row = in_public_order(np.concatenate([starts[k] + x.row for k, x in enumerate(levels)]))
+    return values[:, row], recorder.finish({"payoffs": slots.astype(np.int32)[:, row]})
 
 
 def _labels(allowed: Bool[np.ndarray, "n moves"], labels: Labels) -> tuple[Labels, ...]:

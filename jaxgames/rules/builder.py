@@ -1,6 +1,7 @@
-"""The nodes of a tree in depth-first preorder, as one integer each.
+"""Builds a checked tree node by node, within limits on its size.
 
-Parents and paths follow from the numbers of children, so nobody pays for them node by node.
+The nodes come in depth-first preorder, and are kept as one integer each. Parents and paths follow
+from the numbers of children, so nobody pays for them node by node.
 """
 
 import array
@@ -15,17 +16,43 @@ from jaxgames.errors import GameError
 from jaxgames.memory import check_fits
 from jaxgames.rules.tree import CHANCE, TERMINAL, Description, Labels, Tree, describe_path
 
+MAX_NODES = 20_000_000
+MAX_DEPTH = 100_000
+MAX_PAYOFFS = 100_000_000
 # Every player costs a payoff per terminal, and a pass over the tree.
-MAX_PLAYERS = 1_000
+_MAX_PLAYERS = 1_000
 # The dense tables of chance and of a policy are padded to their widest row.
 MAX_TABLE_ENTRIES = 500_000_000
 # Accepts six times 0.16666667 and float32 rounding, and refuses a forgotten outcome.
 PROBABILITY_TOLERANCE = 1e-6
+# Nodes are numbered in 32 bits.
+_MOST_NODES = 2**31 - 1
+# The least that building a built-in game takes at its peak.
+_BYTES_PER_NODE = 80
 _INTEGERS = (int, np.integer)
 
 
+def fits(counts: Iterable[int], max_nodes: int) -> bool:
+    """Whether ``counts`` add up to at most ``max_nodes``. Reads no further than it must."""
+    limit = min(max_nodes, _MOST_NODES)
+    return all(total <= limit for total in itertools.accumulate(counts))
+
+
+def check_size(game: str, counts: Iterable[int], max_nodes: int) -> None:
+    """Refuses a game whose node ``counts`` add up to more than ``max_nodes``, or than fit."""
+    counts, again = itertools.tee(counts)
+    if not fits(counts, max_nodes):
+        advice = "; raise max_nodes to allow it" if max_nodes < _MOST_NODES else ""
+        raise GameError(f"{game} has more than {min(max_nodes, _MOST_NODES):,} nodes{advice}")
+    nodes = sum(again)
+    what = f"{game}, with {nodes:,} nodes,"
+    check_fits(nodes * _BYTES_PER_NODE, what, "take a smaller one", on_host=True)
+
+
 class NodeList:
-    """Checks the moves of each node. Its user appends to ``nodes`` and ``payoffs``.
+    """The checks and the tables that ``TreeBuilder`` shares with the walk over a user's rules.
+
+    A subclass appends to ``nodes`` and ``payoffs``, and knows when the tree is complete.
 
     Attributes:
         nodes: Per node, ``CHANCE``, ``TERMINAL``, or the number that ``infoset`` gave.
@@ -35,8 +62,8 @@ class NodeList:
     def __init__(self, num_players: int, max_nodes: int, max_depth: int) -> None:
         if not isinstance(num_players, _INTEGERS) or num_players < 1:
             raise GameError(f"a game needs at least one player, but num_players is {num_players!r}")
-        if num_players > MAX_PLAYERS:
-            raise GameError(f"{num_players:,} players are past the limit of {MAX_PLAYERS:,}")
+        if num_players > _MAX_PLAYERS:
+            raise GameError(f"{num_players:,} players are past the limit of {_MAX_PLAYERS:,}")
         self.num_players, self.max_nodes, self.max_depth = int(num_players), max_nodes, max_depth
         self.nodes: list[int] = []
         self.payoffs, self._probabilities = array.array("d"), array.array("d")
@@ -151,35 +178,6 @@ class NodeList:
         return widths
 
 
-def _lengths(rows: Sequence[Labels]) -> Int[np.ndarray, " rows"]:
-    return np.fromiter(map(len, rows), np.int32, len(rows))
-
-
-def _waiting(widths: Int[np.ndarray, " N"]) -> Int[np.ndarray, " N+1"]:
-    """As each node is visited, and after the last, how many lie under it on a stack of children."""
-    return np.append(np.int32(0), np.cumsum(widths - 1, dtype=np.int32))
-
-
-def _links(widths: Int[np.ndarray, " N"]) -> tuple[Int[np.ndarray, " N"], Int[np.ndarray, " N"]]:
-    """Each node's parent, and its position among its siblings."""
-    waiting, nodes = _waiting(widths)[:-1], np.arange(len(widths), dtype=np.int32)
-    above = np.repeat(nodes, widths)
-    position = nodes[:-1] - (np.cumsum(widths, dtype=np.int32) - widths)[above]
-    # At each height of the stack, children come off in the order in which they were put there.
-    put, taken = (
-        np.argsort(heights.astype(np.min_scalar_type(waiting.max())), kind="stable")
-        for heights in ((waiting + widths - 1)[above] - position, waiting[1:])
-    )
-    parent, action = np.full_like(nodes, -1), np.zeros_like(nodes)
-    parent[1:][taken], action[1:][taken] = above[put], position[put]
-    return parent, action
-
-
-MAX_NODES = 20_000_000
-MAX_DEPTH = 100_000
-MAX_PAYOFFS = 100_000_000
-
-
 class TreeBuilder(NodeList):
     """Takes nodes in depth-first preorder, and checks each as it arrives.
 
@@ -235,25 +233,25 @@ class TreeBuilder(NodeList):
             missing.append(width)
 
 
-# Nodes are numbered in 32 bits.
-_MOST_NODES = 2**31 - 1
-
-# The least that building a built-in game takes at its peak.
-_BYTES_PER_NODE = 80
+def _lengths(rows: Sequence[Labels]) -> Int[np.ndarray, " rows"]:
+    return np.fromiter(map(len, rows), np.int32, len(rows))
 
 
-def fits(counts: Iterable[int], max_nodes: int) -> bool:
-    """Whether ``counts`` add up to at most ``max_nodes``. Reads no further than it must."""
-    limit = min(max_nodes, _MOST_NODES)
-    return all(total <= limit for total in itertools.accumulate(counts))
+def _waiting(widths: Int[np.ndarray, " N"]) -> Int[np.ndarray, " N+1"]:
+    """As each node is visited, and after the last, how many lie under it on a stack of children."""
+    return np.append(np.int32(0), np.cumsum(widths - 1, dtype=np.int32))
 
 
-def check_size(game: str, counts: Iterable[int], max_nodes: int) -> None:
-    """Refuses a game whose node ``counts`` add up to more than ``max_nodes``, or than fit."""
-    counts, again = itertools.tee(counts)
-    if not fits(counts, max_nodes):
-        advice = "; raise max_nodes to allow it" if max_nodes < _MOST_NODES else ""
-        raise GameError(f"{game} has more than {min(max_nodes, _MOST_NODES):,} nodes{advice}")
-    nodes = sum(again)
-    what = f"{game}, with {nodes:,} nodes,"
-    check_fits(nodes * _BYTES_PER_NODE, what, "take a smaller one", on_host=True)
+def _links(widths: Int[np.ndarray, " N"]) -> tuple[Int[np.ndarray, " N"], Int[np.ndarray, " N"]]:
+    """Each node's parent, and its position among its siblings."""
+    waiting, nodes = _waiting(widths)[:-1], np.arange(len(widths), dtype=np.int32)
+    above = np.repeat(nodes, widths)
+    position = nodes[:-1] - (np.cumsum(widths, dtype=np.int32) - widths)[above]
+    # At each height of the stack, children come off in the order in which they were put there.
+    put, taken = (
+        np.argsort(heights.astype(np.min_scalar_type(waiting.max())), kind="stable")
+        for heights in ((waiting + widths - 1)[above] - position, waiting[1:])
+    )
+    parent, action = np.full_like(nodes, -1), np.zeros_like(nodes)
+    parent[1:][taken], action[1:][taken] = above[put], position[put]
+    return parent, action

@@ -22,6 +22,29 @@ class ParameterError(GameError):
     """The rules use a parameter in a way that a formula cannot follow."""
 
 
+def parameter(name: str, value: float) -> Any:
+    """A named number for the payoffs and chance probabilities of rules.
+
+    The compiled game keeps the arithmetic, and ``game.with_parameters`` does it again for another
+    value. That may use ``+ - * / **``, ``abs``, and NumPy's ``minimum``, ``maximum``, ``sqrt``,
+    ``exp``, ``expm1``, ``log``, ``log1p``, ``tanh``, ``sin`` and ``cos``. Whatever would make the
+    tree depend on the value, such as a comparison, raises a ``GameError``.
+
+    Args:
+        name: A Python identifier. Parameters with one name are one parameter.
+        value: Its value in the game that ``compile_game`` returns.
+    """
+    if not (isinstance(name, str) and name.isidentifier()):
+        raise GameError(f"the name of a parameter must be an identifier, not {name!r}")
+    with contextlib.suppress(TypeError, OverflowError):
+        if np.isrealobj(value) and not np.ndim(value) and math.isfinite(value):
+            return Expression("", (float(value),), name)
+    raise GameError(
+        f"the parameter {name!r} must start as one finite number, not {value!r}; "
+        "give arrays and traced values to game.with_parameters"
+    )
+
+
 def _operator(operation: str, reflected: bool = False) -> Callable[["Expression", Any], Any]:
     def method(self: "Expression", other: Any) -> Any:
         if (operand := _operand(other)) is None:
@@ -122,29 +145,6 @@ class Expression:
 
 
 Number = Expression | float
-
-
-def parameter(name: str, value: float) -> Any:
-    """A named number for the payoffs and chance probabilities of rules.
-
-    The compiled game keeps the arithmetic, and ``game.with_parameters`` does it again for another
-    value. That may use ``+ - * / **``, ``abs``, and NumPy's ``minimum``, ``maximum``, ``sqrt``,
-    ``exp``, ``expm1``, ``log``, ``log1p``, ``tanh``, ``sin`` and ``cos``. Whatever would make the
-    tree depend on the value, such as a comparison, raises a ``GameError``.
-
-    Args:
-        name: A Python identifier. Parameters with one name are one parameter.
-        value: Its value in the game that ``compile_game`` returns.
-    """
-    if not (isinstance(name, str) and name.isidentifier()):
-        raise GameError(f"the name of a parameter must be an identifier, not {name!r}")
-    with contextlib.suppress(TypeError, OverflowError):
-        if np.isrealobj(value) and not np.ndim(value) and math.isfinite(value):
-            return Expression("", (float(value),), name)
-    raise GameError(
-        f"the parameter {name!r} must start as one finite number, not {value!r}; "
-        "give arrays and traced values to game.with_parameters"
-    )
 
 
 def _operand(value: Any) -> Number | None:

@@ -17,6 +17,7 @@ from jaxgames.rules.expressions import OPERATIONS, Expression, Number, Parameter
 
 # Stands for a slot in a cell that depends on no parameter.
 FIXED = -1
+_CODES = {operation: code for code, operation in enumerate(OPERATIONS)}
 
 
 class Schedule(NamedTuple):
@@ -96,7 +97,7 @@ class Formulas(HashedByContent):
         found = np.empty((*values.shape[:-1], start + len(operations) * width))
         found[..., : len(self.names)], found[..., len(self.names) : start] = values, self.constants
         for operation, (left, right) in zip(operations, operands, strict=True):
-            found[..., start : start + width] = apply(
+            found[..., start : start + width] = _apply(
                 operation, found[..., left], found[..., right]
             )
             start += width
@@ -115,14 +116,11 @@ class Parameters(NamedTuple):
     values: Float[np.ndarray, " K"]
 
 
-def apply(operation: int, left: Any, right: Any) -> Any:
+def _apply(operation: int, left: Any, right: Any) -> Any:
     """One of ``OPERATIONS``. What is not finite is reported once it reaches a table."""
     function = getattr(np, OPERATIONS[operation])
     with np.errstate(all="ignore"):
         return function(*(left, right)[: function.nin])
-
-
-_CODES = {operation: code for code, operation in enumerate(OPERATIONS)}
 
 
 class Recorder:
@@ -189,9 +187,16 @@ class Recorder:
         code, left, right = step = _CODES[expression.operation], slots[0], slots[-1]
         if (known := self._slots.get(step)) is not None:
             return known
-        return self._slot(step, float(apply(code, self.values[left], self.values[right])))
+        return self._slot(step, float(_apply(code, self.values[left], self.values[right])))
 
     def _slot(self, key: Hashable, value: float) -> int:
         if (slot := self._slots.setdefault(key, len(self.values))) == len(self.values):
             self.values.append(value)
         return slot
+
+
+def _apply(operation: int, left: Any, right: Any) -> Any:
+    """One of ``OPERATIONS``. What is not finite is reported once it reaches a table."""
+    function = getattr(np, OPERATIONS[operation])
+    with np.errstate(all="ignore"):
+        return function(*(left, right)[: function.nin])

@@ -11,29 +11,6 @@ from jaxtyping import Float, Int, Shaped
 from jaxgames.rules.digests import HashedByContent
 from jaxgames.rules.formulas import Parameters
 
-
-def follow_parents(parent: Int[np.ndarray, " N"]) -> bool:
-    """Whether every node but the root comes after its parent. On a cycle, a pass never ends."""
-    return bool((parent[1:] >= 0).all() and (parent < np.arange(len(parent))).all())
-
-
-def chain_ends(link: Int[np.ndarray, " N"]) -> Int[np.ndarray, " N"]:
-    """Where each chain of links ends: at the first node that links to itself."""
-    while not np.array_equal(further := link[link], link):
-        link = further
-    return link
-
-
-def along_paths(
-    parent: Int[np.ndarray, " N"], values: Shaped[np.ndarray, " N"], combine: Callable
-) -> Shaped[np.ndarray, " N"]:
-    """Combines each node's value with those of its ancestors. The root's must be neutral."""
-    above = np.maximum(parent, 0)
-    while above.any():
-        values, above = combine(values, values[above]), above[above]
-    return values
-
-
 CHANCE = -1
 TERMINAL = -2
 
@@ -110,14 +87,6 @@ class Tree(HashedByContent):
         return describe_path(moves[::-1])
 
 
-class Heading(NamedTuple):
-    """What a file says about its game. It is kept only to be written again."""
-
-    title: str = ""
-    players: Labels = ()
-    comment: str = ""
-
-
 class Description(NamedTuple):
     """A tree with its numbers. Rows of ``chance`` are padded with zeros."""
 
@@ -131,8 +100,38 @@ class Description(NamedTuple):
         return self._replace(tree=dataclasses.replace(self.tree, name=name, features=features))
 
 
+class Heading(NamedTuple):
+    """What a file says about its game. It is kept only to be written again."""
+
+    title: str = ""
+    players: Labels = ()
+    comment: str = ""
+
+
 def describe_path(moves: list[str]) -> str:
     """Joins moves for a message, leaving out the middle of a very long path."""
     if len(moves) > 24:
         moves = [*moves[:10], f"({len(moves) - 20} more moves)", *moves[-10:]]
     return " > ".join(["root", *moves])
+
+
+def chain_ends(link: Int[np.ndarray, " N"]) -> Int[np.ndarray, " N"]:
+    """Where each chain of links ends: at the first node that links to itself."""
+    while not np.array_equal(further := link[link], link):
+        link = further
+    return link
+
+
+def along_paths(
+    parent: Int[np.ndarray, " N"], values: Shaped[np.ndarray, " N"], combine: Callable
+) -> Shaped[np.ndarray, " N"]:
+    """Combines each node's value with those of its ancestors. The root's must be neutral."""
+    above = np.maximum(parent, 0)
+    while above.any():
+        values, above = combine(values, values[above]), above[above]
+    return values
+
+
+def follow_parents(parent: Int[np.ndarray, " N"]) -> bool:
+    """Whether every node but the root comes after its parent. On a cycle, a pass never ends."""
+    return bool((parent[1:] >= 0).all() and (parent < np.arange(len(parent))).all())

@@ -30,6 +30,10 @@ _WINDOW, _FIRST_STRIDE = 12, 100
 _STATES_BETWEEN_PAUSES = 100
 # A shorter walk shows no progress. A log file keeps every redraw, so it gets fewer.
 _QUIET_SECONDS, _TERMINAL_SECONDS, _LOG_SECONDS = 2.0, 0.2, 10.0
+# How many payoffs are converted and checked together.
+_BATCH = 4096
+# Looking for a change in place is slow, so it covers the first states, and so many parts of each.
+_WATCHED_STATES, _WATCHED_PARTS = 1000, 100
 
 
 def walk(
@@ -44,42 +48,13 @@ def walk(
                 f"rules need num_players, root() and expand(state), but {type(rules).__name__} "
                 f"has no {member}"
             )
-    walker = Walker(rules, max_nodes, max_depth)
-    # A state that holds its history makes memory grow with the square of the depth, so rules that
-    # never end would fill it long before max_depth.
-    held, measured, allowed = 0.0, 0, _BYTES_PER_MOVE * max(max_depth, MAX_DEPTH)
+    walker = _Walker(rules, max_nodes, max_depth)
     with _counter(type(rules).__name__, shown=progress) as show:
         while not walker.complete:
             walker.advance(_STATES_BETWEEN_PAUSES)
-            if (depth := walker.depth) >= 1.1 * measured + _FIRST_STRIDE:
-                held += (depth - measured) * _bytes_per_move(walker)
-                measured = depth
-                if held > allowed:
-                    raise GameError(
-                        f"play goes on for more than {depth:,} moves, whose states take about "
-                        f"{held / 1e6:,.0f} MB; if it does end, raise max_depth"
-                    )
+            walker.check_memory()
             show(len(walker.nodes))
-    description = walker.finish()
-    _check_sums(description)
-    return description
-
-
-def _bytes_per_move(walker: "Walker") -> float:
-    """Takes a few more steps, and gives the memory that they keep for each move of new depth."""
-    was_tracing, start = tracemalloc.is_tracing(), walker.depth
-    tracemalloc.start()
-    try:
-        before, deepest = tracemalloc.get_traced_memory()[0], start
-        for _ in range(_WINDOW):
-            if not walker.complete:
-                walker.advance(1)
-                deepest = max(deepest, walker.depth)
-        kept = tracemalloc.get_traced_memory()[0] - before
-    finally:
-        if not was_tracing:
-            tracemalloc.stop()
-    return kept / (deepest - start) if deepest > start else 0.0
+    return walker.finish()
 
 
 @contextlib.contextmanager
@@ -101,31 +76,7 @@ def _counter(label: str, *, shown: bool) -> Iterator[Callable[[int], None]]:
         yield lambda nodes: bar.update(nodes - bar.n)
 
 
-def _check_sums(description: Description) -> None:
-    """Refuses probabilities that sum to 1 only at the start, while the node can still be named."""
-    tree, _, chance, parameters = description
-    if parameters is None or "chance" not in parameters.formulas.cells:
-        return
-    formulas, values = parameters
-    step = np.random.default_rng(0).uniform(0.005, 0.01, len(values)) * (abs(values) + 0.01)
-    # A step to one side may leave the range for which the formulas were written.
-    nearby = np.stack([values + step, values - step])
-    sums = formulas.filled("chance", chance, formulas.evaluate(nearby)).sum(-1)
-    if (wrong := ~(abs(sums - 1) <= 2 * PROBABILITY_TOLERANCE).any(0)).any():
-        raise GameError(
-            "chance probabilities must sum to 1 for all values of the parameters, as p and 1 - p "
-            f"do, but those at {tree.path(np.flatnonzero(tree.player == CHANCE)[wrong][0])} do not"
-        )
-
-
-# How many payoffs are converted and checked together.
-_BATCH = 4096
-_NOT_NUMBERS = (str, bytes, dict, set)
-# Looking for a change in place is slow, so it covers the first states, and so many parts of each.
-_WATCHED_STATES, _WATCHED_PARTS = 1000, 100
-
-
-class Walker(NodeList):
+class _Walker(NodeList):
     """Call ``advance`` until ``complete``, then ``finish``."""
 
     def __init__(self, rules: Rules, max_nodes: int, max_depth: int) -> None:
@@ -142,6 +93,8 @@ class Walker(NodeList):
         self._unchecked: list[Any] = []
         # The recorder's slot for each payoff and probability, up to the last that has one.
         self._slots = {"payoffs": array.array("i"), "chance": array.array("i")}
+        # The bytes that the states along the line of play take, and the depth of that estimate.
+        self._held, self._measured = 0.0, 0
 
     @property
     def complete(self) -> bool:
@@ -165,6 +118,21 @@ class Walker(NodeList):
         if self.complete or len(self._unchecked) >= _BATCH:
             self._convert_payoffs()
 
+    def check_memory(self) -> None:
+        """Refuses rules that never end, if their states would fill memory before ``max_depth``.
+
+        States that hold their history do: their memory grows with the square of the depth.
+        """
+        if (depth := self.depth) < 1.1 * self._measured + _FIRST_STRIDE:
+            return
+        self._held += (depth - self._measured) * self._bytes_per_move()
+        self._measured = depth
+        if self._held > _BYTES_PER_MOVE * max(self.max_depth, MAX_DEPTH):
+            raise GameError(
+                f"play goes on for more than {depth:,} moves, whose states take about "
+                f"{self._held / 1e6:,.0f} MB; if it does end, raise max_depth"
+            )
+
     def finish(self) -> Description:
         description = self.description()
         if not self._recorder.values:
@@ -175,7 +143,9 @@ class Walker(NodeList):
             "payoffs": payoffs.reshape(-1, self.num_players).T,
             "chance": self.by_outcome(chance, FIXED),
         }
-        return description._replace(parameters=self._recorder.finish(cells))
+        description = description._replace(parameters=self._recorder.finish(cells))
+        _check_sums(description)
+        return description
 
     def _expand_until(self, pause: int) -> None:
         expand = self._expand_watched if len(self.nodes) < _WATCHED_STATES else self._expand
@@ -196,20 +166,24 @@ class Walker(NodeList):
                     nodes.append(TERMINAL)
                     continue
             waiting.append(siblings)
-            if type(node) is Decision and type(children := node.children) is dict:
+            if isinstance(node, Decision):
+                if type(children := node.children) is not dict:
+                    children = self._as_dict(children)
                 try:
                     number = known[node.player].get(node.infoset)
                 except (KeyError, TypeError):
-                    self._add_decision(node)  # It says what is wrong.
-                    raise
+                    self.checked_player(node.player)
+                    raise self.error(f"information set {node.infoset!r} is not hashable") from None
                 if number is None:
                     number = self._first_visit(node.player, node.infoset, [*children])
                 elif keys[number] != [*children]:
-                    children = self._reordered(number, node)
+                    children = self._reordered(node.player, number, children)
                 nodes.append(number)
                 siblings = [*children.values()]
+            elif isinstance(node, Chance):
+                siblings = self._add_chance(node)
             else:
-                siblings = self._add(node)
+                siblings = self._add_terminal(node)
             siblings.reverse()
             seen += len(siblings)
         waiting.append(siblings)
@@ -223,30 +197,10 @@ class Walker(NodeList):
             )
         return node
 
-    def _add(self, node: Any) -> list[Any]:
-        """Takes any node, and gives its children."""
-        if isinstance(node, Chance):
-            return self._add_chance(node)
-        if isinstance(node, Decision):
-            return self._add_decision(node)
-        if isinstance(node, Terminal):
-            return self._add_terminal(node)
-        raise self.error(f"expand returned {node!r}, not a Decision, Chance or Terminal")
-
-    def _add_decision(self, node: Decision) -> list[Any]:
-        player, infoset, children = node
+    def _as_dict(self, children: Any) -> dict[Any, Any]:
         if not isinstance(children, Mapping):
             raise self.error("a Decision needs a mapping {action: state}")
-        known = self._known[self.checked_player(player)]
-        try:
-            number = known.get(infoset)
-        except TypeError:
-            raise self.error(f"information set {infoset!r} is not hashable") from None
-        if number is None:
-            number = self._first_visit(player, infoset, [*children])
-        children = self._reordered(number, node)
-        self.nodes.append(number)
-        return [*children.values()]
+        return dict(children)
 
     def _first_visit(self, player: int, infoset: Hashable, keys: list[Any]) -> int:
         name, labels = str(infoset), tuple(map(str, keys))
@@ -261,9 +215,8 @@ class Walker(NodeList):
         self._keys.append(shared)
         return number
 
-    def _reordered(self, number: int, node: Decision) -> Mapping[Any, Any]:
+    def _reordered(self, player: int, number: int, children: dict[Any, Any]) -> dict[Any, Any]:
         """The children, in the order that the actions had on the first visit to the infoset."""
-        player, _, children = node
         keys = self._keys[number]
         if len(keys) == len(children) and all(key in children for key in keys):
             return {key: children[key] for key in keys}
@@ -296,10 +249,12 @@ class Walker(NodeList):
                 "amount"
             )
 
-    def _add_terminal(self, node: Terminal) -> list[Any]:
+    def _add_terminal(self, node: Any) -> list[Any]:
+        if not isinstance(node, Terminal):
+            raise self.error(f"expand returned {node!r}, not a Decision, Chance or Terminal")
         payoffs = node.payoffs
         # Text and mappings can be iterated, but not as the numbers that their author meant.
-        if isinstance(payoffs, _NOT_NUMBERS) or not np.iterable(payoffs):
+        if isinstance(payoffs, str | bytes | dict | set) or not np.iterable(payoffs):
             raise self.error(f"payoffs must be a sequence of numbers, not {payoffs!r}")
         listed = payoffs.tolist() if isinstance(payoffs, np.ndarray) else list(payoffs)
         if len(listed) != self.num_players:
@@ -344,6 +299,39 @@ class Walker(NodeList):
     def _terminal_of(self, payoff: int) -> int:
         return int(np.flatnonzero(np.array(self.nodes) == TERMINAL)[payoff // self.num_players])
 
+    def _bytes_per_move(self) -> float:
+        """Takes a few more steps, and gives the memory that they keep per move of new depth."""
+        was_tracing, start = tracemalloc.is_tracing(), self.depth
+        tracemalloc.start()
+        try:
+            before, deepest = tracemalloc.get_traced_memory()[0], start
+            for _ in range(_WINDOW):
+                if not self.complete:
+                    self.advance(1)
+                    deepest = max(deepest, self.depth)
+            kept = tracemalloc.get_traced_memory()[0] - before
+        finally:
+            if not was_tracing:
+                tracemalloc.stop()
+        return kept / (deepest - start) if deepest > start else 0.0
+
+
+def _check_sums(description: Description) -> None:
+    """Refuses probabilities that sum to 1 only at the start, while the node can still be named."""
+    tree, _, chance, parameters = description
+    if parameters is None or "chance" not in parameters.formulas.cells:
+        return
+    formulas, values = parameters
+    step = np.random.default_rng(0).uniform(0.005, 0.01, len(values)) * (abs(values) + 0.01)
+    # A step to one side may leave the range for which the formulas were written.
+    nearby = np.stack([values + step, values - step])
+    sums = formulas.filled("chance", chance, formulas.evaluate(nearby)).sum(-1)
+    if (wrong := ~(abs(sums - 1) <= 2 * PROBABILITY_TOLERANCE).any(0)).any():
+        raise GameError(
+            "chance probabilities must sum to 1 for all values of the parameters, as p and 1 - p "
+            f"do, but those at {tree.path(np.flatnonzero(tree.player == CHANCE)[wrong][0])} do not"
+        )
+
 
 def _parts(state: Any) -> list[Any]:
     """What a state holds in plain containers, arrays and dataclasses, from the outside in."""
@@ -364,3 +352,22 @@ def _parts(state: Any) -> list[Any]:
 
 def _is_same(old: Any, new: Any) -> bool:
     return old is new or (type(old) is type(new) is bytes and old == new)
+
+
+@contextlib.contextmanager
+def _counter(label: str, *, shown: bool) -> Iterator[Callable[[int], None]]:
+    """Gives a function that shows a count of nodes on standard error, once the walk is long."""
+    if not shown or sys.stderr is None:
+        yield lambda nodes: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(
+        desc=f"compiling {label}",
+        unit=" nodes",
+        unit_scale=True,
+        delay=_QUIET_SECONDS,
+        mininterval=_TERMINAL_SECONDS if sys.stderr.isatty() else _LOG_SECONDS,
+        miniters=1,
+    ) as bar:
+        yield lambda nodes: bar.update(nodes - bar.n)
