@@ -87,3 +87,25 @@ def test_a_stored_game_without_its_sizes_needs_bets_and_raises_for_a_subgame():
         game.cut(0, "bet10", {"bets": "a"})
     cut = game.cut(0, "bet10", {"bets": "a", "raises": "3x"})
     assert cut.make.structure.betting.actions(0) == ("fold", "call", "raise30")
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("dice", [0.09375, -0.09375]),
+        ("leduc", [-0.307292, 0.307292]),
+        ("raked", [-34.89879, 28.02379]),
+    ],
+)
+def test_a_locked_game_opens_with_its_locks(name, values):
+    game = jg.load(FILES / f"{name}.npz")
+    policy = game.complete([own.uniform(game.dtype) for own in game.treeplexes])
+    np.testing.assert_allclose(jg.expected_values(game, policy), values, rtol=1e-5)
+    assert game.parameters == (
+        {"ante": 1, "first_bet": 3, "second_bet": 4} if name == "leduc" else {}
+    )
+
+
+def test_a_batch_of_rivers_opens():
+    built = poker.river_poker(["KhTc7d5s2h", "KhTc7d5sAs"], raises=0, ranges=["KK,43o", "99"])
+    assert identity(jg.load(FILES / "rivers.npz")) == identity(built)
