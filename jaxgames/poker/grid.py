@@ -9,8 +9,7 @@ from jaxgames.cards.deck import HANDS, RANKS, blocked_by
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy
 from jaxgames.plotting.figures import AS_TEXT, figure_of, new_figure
-from jaxgames.poker.hand_tables import Decision, checked_player, decision_at
-from jaxgames.poker.summary import board_of
+from jaxgames.poker.hand_tables import Decision, board_of, checked_player, decision_at
 from jaxgames.rules.tree import Labels
 
 if TYPE_CHECKING:

@@ -1,17 +1,19 @@
-"""A policy at one node of hold'em, as tables by hand and by card. Host side, NumPy."""
+"""A policy at one node of hold'em: tables by hand and by card, and a summary. Host side, NumPy."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxgames.cards.deck import CARD_NAMES, HAND_NAMES
+from jaxgames.cards.deck import CARD_NAMES, HAND_NAMES, format_board
 from jaxgames.core.game import Game
-from jaxgames.core.policy_checks import Policy
+from jaxgames.core.policy_checks import Policy, checked_policy
 from jaxgames.errors import GameError
 from jaxgames.forms.public.postflop.lines import Deal
-from jaxgames.poker.playing import Play
+from jaxgames.poker.playing import Play, as_holdem
+from jaxgames.policies.plans import evaluate
 from jaxgames.rules.tree import Labels
+from jaxgames.sweeps.gains import values_and_gains
 
 Columns = dict[str, np.ndarray]
 
@@ -160,3 +162,53 @@ def checked_player(game: Game, player: int | None, mover: int) -> int:
         return mover
     game.treeplex(player)
     return int(player)
+
+
+def action_frequencies(game: Game, policy: Policy, node: str = "") -> dict[str, float]:
+    """How often each action is taken at a node, over all the deals that reach it.
+
+    Args:
+        game: One game from ``postflop`` or ``river_poker``, which may be locked.
+        policy: A policy of that game.
+        node: The betting and the cards so far, such as ``"check bet50"``; by default, none.
+    """
+    return decision_at(game, policy, node).frequencies()
+
+
+def poker_summary(game: Game, policy: Policy, node: str = "") -> str | None:
+    """Values and exploitability in chips and as shares of the pot, and how the betting opens.
+
+    With a ``node``, it adds the frequencies there, and each player's equity and EV.
+
+    Returns:
+        A few lines of text; None unless ``game`` is one postflop game or river in factored form.
+    """
+    if (holdem := as_holdem(game)) is None:
+        return None
+    root, decision, pot = decision_at(game, policy, ""), decision_at(game, policy, node), holdem.pot
+    opening = _shares(root)
+    lines = [f"board {board_of(root)}, pot {pot:g}"]
+    policy = checked_policy(game, policy, distributions=False)
+    values, gains = map(np.asarray, evaluate(values_and_gains, game, policy))
+    for player, value in enumerate(values.tolist()):
+        lines.append(
+            f"player {player} ({('first', 'last')[player]} to act): value {value:+.4g} chips, "
+            f"takes {value + pot / 2:.4g} chips = {value / pot + 0.5:.2%} of the pot"
+        )
+    gap = float(gains.mean())
+    lines.append(f"exploitability: {gap:.3g} chips = {100 * gap / pot:.3g}% of the pot")
+    lines.append(f"at the root: {opening}")
+    if decision.node:
+        lines.append(f"after {' '.join(node.split())}: {_shares(decision)}")
+        for player, means in enumerate(map(decision.means, range(2))):
+            equity, ev = means["equity"], means["ev"]
+            lines.append(f"player {player} there: equity {equity:.2%}, EV {ev:.4g} chips")
+    return "\n".join(lines)
+
+
+def board_of(decision: Decision) -> str:
+    return format_board(decision.play.lines.board_at(decision.deal).tolist())
+
+
+def _shares(decision: Decision) -> str:
+    return ", ".join(f"{label} {share:.1%}" for label, share in decision.frequencies().items())

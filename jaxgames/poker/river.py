@@ -1,21 +1,28 @@
 """The last round of heads-up Texas hold'em."""
 
+import dataclasses
+import math
+import numbers
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgames.cards.betting import betting_tree
-from jaxgames.cards.deck import CARD_NAMES, HANDS, SUITS, blocked_by, parse_cards
+from jaxgames.cards.betting import FOLD, SHOWDOWN, BettingTree, Spot, betting_tree
+from jaxgames.cards.deck import CARD_NAMES, HANDS, SUITS, blocked_by, compatible_hands, parse_cards
 from jaxgames.cards.evaluator import strength_of
 from jaxgames.cards.ranges import ANY_HAND, parse_range
 from jaxgames.core.game import Game
 from jaxgames.errors import GameError, unknown_name
 from jaxgames.forms.public.dealt.game import FactoredGame
 from jaxgames.forms.public.dealt.structure import Deck, factored_structure
-from jaxgames.poker.expansion import expand_river
-from jaxgames.poker.sizing import chips, river_sizing
+from jaxgames.forms.public.postflop.sizing import ALL_IN
+from jaxgames.forms.tree.game import compile_description
+from jaxgames.games.arguments import whole_number
+from jaxgames.rules.nodes import Chance, Decision, Terminal
+from jaxgames.rules.walk import walk
 
 _NAME = "river_poker"
 _DECK = Deck(CARD_NAMES, len(SUITS), hand_size=2)
@@ -100,3 +107,146 @@ def _on_board(
     # Small whole numbers stay exact in float32.
     strength[possible] = 1 + np.unique(strength_of(seven), return_inverse=True)[1]
     return weights, strength, cards
+
+
+# Amounts are rounded to this many digits, so that equal labels are equal bets.
+_DIGITS = 6
+# A plain number above this is more likely meant as chips or as a percentage than as pots. So is
+# an overbet that leaves only all-in.
+_MOST_POTS = 10
+_is_percentage = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+) ?%").fullmatch
+
+
+@dataclasses.dataclass(frozen=True)
+class RiverSizing:
+    """Fixed-limit betting if there is a ``limit``, and otherwise by ``fractions`` of the pot."""
+
+    stack: float
+    raises: int
+    limit: float | None = None
+    fractions: tuple[float, ...] = ()
+
+    def __call__(self, spot: Spot) -> dict[str, float]:
+        if spot.bets > self.raises or spot.bet >= self.stack:
+            return {}
+        pot_after_call = 2 * (spot.stake + spot.bet)
+        steps = [self.limit] if self.limit else [f * pot_after_call for f in self.fractions]
+        # A raise is at least as large as the bet or raise before it.
+        amounts = sorted(spot.bet + max(step, spot.bet - spot.called) for step in steps)
+        verb, offers = "raise" if spot.bets else "bet", {}
+        for amount in amounts:
+            written = np.format_float_positional(amount, _DIGITS, fractional=False, trim="-")
+            if float(written) >= self.stack:
+                offers[ALL_IN] = self.stack
+            elif self.limit:
+                offers[verb] = amount
+            else:
+                offers[verb + written] = float(written)
+        return offers
+
+
+def river_sizing(pot: float, stack: Any, bets: Any, limit: Any, raises: Any) -> RiverSizing:
+    """Checks the arguments of ``river_poker`` that shape its betting."""
+    raises = whole_number("river_poker", "raises", raises, 0)
+    stack = math.inf if stack is None or stack == math.inf else chips("stack", stack)
+    if bets is None:
+        return RiverSizing(stack, raises, pot / 3 if limit is None else chips("limit", limit))
+    if limit is not None:
+        raise GameError("river_poker: give bets for no-limit or limit for fixed-limit, not both")
+    if isinstance(bets, str):
+        bets = re.findall(r"[^\s,;]+(?: %)?", bets)
+    sizes = list(bets) if isinstance(bets, Sequence | np.ndarray) else [bets]
+    if not sizes:
+        raise GameError("river_poker: bets needs at least one size")
+    fractions = tuple(_fraction(size, stack) for size in sizes)
+    for size, fraction in zip(sizes, fractions, strict=True):
+        is_cut = 1 < fraction == min(fractions) and fraction * pot > stack
+        if not isinstance(size, str) and (fraction > _MOST_POTS or is_cut):
+            raise GameError(
+                f"river_poker: the bet {size} would be {fraction:g} pots, or {fraction * pot:g} "
+                f"chips; write '{fraction:g}%' for a percentage of the pot, or "
+                f"'{100 * fraction:.15g}%' for that many pots"
+            )
+    return RiverSizing(stack, raises, fractions=fractions)
+
+
+def chips(name: str, value: Any) -> float:
+    if not _is_positive(value):
+        raise GameError(f"river_poker: {name} must be a positive number of chips, not {value!r}")
+    return float(value)
+
+
+def _fraction(size: Any, stack: float) -> float:
+    text = size.strip().lower() if isinstance(size, str) else ""
+    if text in (ALL_IN, "all_in", "allin", "a"):
+        if stack == math.inf:
+            raise GameError(f"river_poker: the bet {size!r} needs a stack")
+        return math.inf
+    fraction = float(match[1] + "e-2") if (match := _is_percentage(text)) else size
+    if not _is_positive(fraction):
+        raise GameError(
+            "river_poker: a bet is a positive fraction of the pot, such as 0.35 or '35%', "
+            f"or {ALL_IN!r}, not {size!r}"
+        )
+    return float(fraction)
+
+
+def _is_positive(value: Any) -> bool:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return is_number and 0 < value < math.inf
+
+
+MAX_HISTORIES = 2_000_000
+
+# A betting node and the two hands; None before the deal.
+_State = tuple[int, int, int] | None
+
+
+@dataclasses.dataclass
+class _RiverRules:
+    betting: BettingTree
+    hand_names: list[str]
+    deals: dict[tuple[int, int], float]
+    strength: list[float]
+    stakes: list[float]
+    num_players = 2
+
+    def root(self) -> _State:
+        return None
+
+    def expand(self, state: _State) -> Decision | Chance | Terminal:
+        betting, names = self.betting, self.hand_names
+        if state is None:
+            deals = self.deals.items()
+            return Chance({f"{names[a]} {names[b]}": (p, (0, a, b)) for (a, b), p in deals})
+        node, *hands = state
+        mover = int(betting.player[node])
+        if mover == FOLD:
+            won = self.stakes[node] * (1 if betting.player[betting.parent[node]] else -1)
+        elif mover == SHOWDOWN:
+            won = self.stakes[node] * np.sign(self.strength[hands[0]] - self.strength[hands[1]])
+        else:
+            children = {betting.labels[child]: (child, *hands) for child in betting.children[node]}
+            return Decision(mover, " ".join([names[hands[mover]], *betting.lines[node]]), children)
+        return Terminal((won, -won))
+
+
+def expand_river(
+    betting: BettingTree,
+    deck: Deck,
+    ranges: Float[np.ndarray, "2 H"],
+    strength: Float[np.ndarray, " H"],
+    stakes: Float[np.ndarray, " N"],
+    name: str,
+) -> Game:
+    """The tree of a river. It has rows only for the hands that can be dealt."""
+    if (histories := int(deck.count_deals(ranges > 0)) * len(stakes)) > MAX_HISTORIES:
+        raise GameError(
+            f"as a tree this river has {histories:,} histories, past the limit of "
+            f'{MAX_HISTORIES:,}; narrow the ranges, or use form="factored"'
+        )
+    joint = np.outer(*ranges) * compatible_hands()
+    joint /= joint.sum()
+    deals = {(a, b): joint[a, b] for a, b in np.argwhere(joint).tolist()}
+    rules = _RiverRules(betting, deck.hand_names(), deals, strength.tolist(), stakes.tolist())
+    return compile_description(walk(rules).named(name))
