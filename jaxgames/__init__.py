@@ -23,8 +23,12 @@ from jaxgames.io.openspiel.policies import policy_from_openspiel, policy_to_open
 from jaxgames.io.policies import load_policy, read_lock, save_policy
 from jaxgames.loading import builtin_games, load, read_game
 from jaxgames.normal_forms.correlation import correlated_gap
-from jaxgames.normal_forms.mixtures import mixture_from_policy, policy_from_mixture, pure_policies
-from jaxgames.normal_forms.reduced import reduced_normal_form
+from jaxgames.normal_forms.reduced import (
+    mixture_from_policy,
+    policy_from_mixture,
+    pure_policies,
+    reduced_normal_form,
+)
 from jaxgames.playing.environments import environment
 from jaxgames.playing.episodes import Episodes, play
 from jaxgames.plotting.convergence import plot_convergence

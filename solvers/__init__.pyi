@@ -1,14 +1,13 @@
-from .exact.commitment import stackelberg
-from .exact.dominance import dominating_policy, remove_dominated
-from .exact.enumeration import nash_equilibria
-from .exact.equilibrium import Equilibrium
-from .exact.linear_program import linear_program
-from .exact.reduction import Reduction, Removal
+from .dominance.removal import Reduction, Removal, dominating_policy, remove_dominated
+from .equilibria.commitment import stackelberg
+from .equilibria.correlated import correlated_equilibrium
+from .equilibria.enumeration import nash_equilibria
+from .equilibria.joint_play import JointPlay
+from .equilibria.linear_program import linear_program
+from .equilibria.nash import nash_equilibrium
+from .equilibria.ranking import alpha_rank, nash_averaging
+from .equilibria.two_players import Equilibrium
 from .fictitious.play import XFP, FictitiousPlay, SmoothFictitiousPlay
-from .general_sum.correlated import correlated_equilibrium
-from .general_sum.joint_play import JointPlay
-from .general_sum.nash import nash_equilibrium
-from .general_sum.ranking import alpha_rank, nash_averaging
 from .learning.armac import ARMAC
 from .learning.deep_cfr import SDCFR, DeepCFR
 from .learning.deep_mmd import DeepMMD
@@ -26,8 +25,8 @@ from .learning.ppo import PPO
 from .learning.q_learning import QLearning
 from .learning.sampled_psro import SampledPSRO
 from .many import solve_many
+from .population.meta_solvers import ProjectedReplicator
 from .population.psro import PSRO, DoubleOracle
-from .population.replicator import ProjectedReplicator
 from .population.xdo import XDO
 from .protocol.hyperparameters import LinearSchedule, PowerSchedule
 from .protocol.result import Result, Status, Trace
@@ -36,10 +35,9 @@ from .protocol.tabular import TabularSolver
 from .regret.cfr import CFR, DCFR, CFRPlus, DCFRPlus, LinearCFR, PCFRPlus, PDCFRPlus, RegretMatching
 from .regret.compact import CompactDCFR
 from .regularized.forel import FoReL, ReplicatorDynamics
-from .regularized.mmd import MMD
+from .regularized.mmd import MMD, RNaD
 from .regularized.omd import OMD
 from .regularized.quantal_response import qre
-from .regularized.rnad import RNaD
 from .running.runner import TimedResult, run
 from .solving import explain, solve
 from .subgames.resolving import ResolveResult, resolve

@@ -8,10 +8,11 @@ from typing import Self
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Shaped
+from jaxtyping import Bool, Float, Shaped
 
 from jaxgames.core.game import Game
-from jaxgames.normal_forms.plan_space import PlanSpace
+from jaxgames.core.payoff_scale import PayoffScale
+from jaxgames.normal_forms.plan_space import PlanSpace, strategy_plans
 from jaxgames.normal_forms.rationals import (
     Fractions,
     Integers,
@@ -19,7 +20,6 @@ from jaxgames.normal_forms.rationals import (
     as_fractions,
     over_one_denominator,
 )
-from jaxgames.normal_forms.strategies import strategy_plans
 from jaxgames.rules.tree import CHANCE, Tree
 
 
@@ -138,3 +138,10 @@ def _lock_reach(game: Game, player: int) -> Fractions:
 def _locks(game: Game, player: int) -> Fractions:
     empty = jax.device_put(tuple(np.zeros(legal.shape, game.dtype) for legal in game.legal))
     return as_distributions(np.asarray(game.complete(empty)[player])[game.locked[player]])
+
+
+def without_offset(payoffs: Float[np.ndarray, " Z"]) -> Float[np.ndarray, " Z"]:
+    """Without a common offset, which changes no comparison but would use up digits."""
+    return payoffs - (
+        np.sum(PayoffScale.of(payoffs).offset) or np.clip(0, payoffs.min(), payoffs.max())
+    )

@@ -1,6 +1,8 @@
-"""One player's realization plans on the host, in float64 and in the public order.
+"""One player's realization plans and reduced pure strategies, in the public order. Host side.
 
 Axis letters: I infosets, S sequences, K plans side by side.
+
+A reduced pure strategy picks an action at every infoset that its own earlier picks leave reachable.
 """
 
 import dataclasses
@@ -12,6 +14,8 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxgames.core.game import Game
 from jaxgames.core.structure import first_sequences, flow_entries
+from jaxgames.errors import GameError
+from jaxgames.rules.tree import Labels
 
 Columns = Shaped[np.ndarray, "S *K"]
 
@@ -172,3 +176,61 @@ class PlanSpace:
         for parent, first, width in reversed(list(rows)):
             counts[parent] = min(counts[parent] * sum(counts[first : first + width]), UNCOUNTABLE)
         return counts
+
+
+# The most entries in one player's table of strategies by sequences, or by terminals.
+MAX_TABLE_ENTRIES = 50_000_000
+# The label of the only strategy of a player who never chooses.
+NO_CHOICE = "-"
+
+
+def count_strategies(game: Game, player: int) -> int:
+    return PlanSpace.of(game, player).part(_free_sequences(game, player))[0].num_pure
+
+
+def describe_count(count: int) -> str:
+    return f"{count:,}" if count < UNCOUNTABLE else "over 10^15"
+
+
+def check_table(game: Game, player: int, columns: int) -> None:
+    """Refuses to tabulate too many strategies."""
+    if (count := count_strategies(game, player)) * columns > MAX_TABLE_ENTRIES:
+        raise GameError(
+            f"player {player} has {describe_count(count)} reduced pure strategies; a table of "
+            f"them with {columns:,} columns is past the limit of {MAX_TABLE_ENTRIES:,} entries"
+        )
+
+
+def strategy_plans(game: Game, player: int) -> Bool[np.ndarray, "N sequences"]:
+    """The sequences that each strategy plays. No strategy has a say at a locked infoset."""
+    check_table(game, player, game.legal[player].size)
+    free = _free_sequences(game, player)
+    space, number = PlanSpace.of(game, player).part(free)
+    return space.pure_plans(np.arange(space.num_pure))[number].T & free
+
+
+def strategy_tables(game: Game, player: int) -> Float[np.ndarray, "N I A"]:
+    """Each strategy as a policy, which is uniform where the strategy has no say."""
+    plans, legal = strategy_plans(game, player), game.legal[player]
+    tables = np.zeros((len(plans), *legal.shape), game.dtype)
+    tables[:, legal] = PlanSpace.of(game, player).normalize(plans.T.astype(game.dtype))[1:].T
+    return tables
+
+
+def strategy_labels(game: Game, player: int) -> Labels:
+    """Labels such as ``"J=check; J check bet=fold"``; with one infoset, those of its actions."""
+    names, actions = game.infosets(player), game.actions(player)
+    picks = np.array(
+        [
+            f"{name}={label}" if len(names) > 1 else label
+            for name, labels in zip(names, actions, strict=True)
+            for label in labels
+        ],
+        object,
+    )
+    plans = strategy_plans(game, player)[:, 1:]
+    return tuple("; ".join(picks[plan]) if plan.any() else NO_CHOICE for plan in plans)
+
+
+def _free_sequences(game: Game, player: int) -> Bool[np.ndarray, " sequences"]:
+    return np.append(True, np.repeat(~game.locked[player], game.treeplex(player).num_actions))

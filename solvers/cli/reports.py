@@ -13,7 +13,7 @@ from jaxgames.core.policy_checks import can_list_names
 from solvers import Status
 from solvers.cli import poker
 from solvers.cli.printing import columns, game_line, note, per_player, spread
-from solvers.general_sum.nash import MAX_UNKNOWNS
+from solvers.equilibria.nash import MAX_UNKNOWNS
 from solvers.protocol.result import outcome, span
 from solvers.running.runner import TimedResult
 

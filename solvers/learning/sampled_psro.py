@@ -21,7 +21,7 @@ from solvers.learning.muon import BRISK_MUON
 from solvers.learning.networks import NetworkPolicy
 from solvers.learning.q_network import ActionValues, DeepQLearner
 from solvers.learning.settings import Presets, count
-from solvers.population.simplex import solve_matrix
+from solvers.numerics.simplex import solve_matrix
 
 # Greedy, but even among ties: so a new default network, the first member, plays uniformly.
 _BEST = functools.partial(boltzmann, temperature=0.0)

@@ -16,10 +16,10 @@ from jaxtyping import Array, Bool, Float
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
-from solvers.general_sum import copies, evolution
-from solvers.general_sum.correlated_search import welfare
-from solvers.general_sum.profiles import incentives
-from solvers.general_sum.programs import maximize
+from solvers.equilibria.correlated import welfare
+from solvers.equilibria.profiles import incentives, log_prior, merged
+from solvers.equilibria.ranking import rank_profiles
+from solvers.numerics.distributions import best_distribution
 from solvers.population.oracles import best_plan
 from solvers.population.population import Population, contract
 
@@ -46,11 +46,11 @@ class JointSolver(NamedTuple):
         if self.objective is None:
             width = jnp.ptp(table.reshape(len(table), -1), 1).max()
             alpha, size = ALPHA / jnp.where(width > 0, width, 1), jnp.full_like(width, INDIVIDUALS)
-            return evolution.of_profiles(table, alpha, size, owners)
+            return rank_profiles(table, alpha, size, owners)
         entropy = self.objective == "entropy"
-        scores = copies.log_prior(table[0], owners) if entropy else welfare(table)
-        found = maximize(incentives(table, self.coarse), scores.ravel(), entropy)
-        return copies.merged(found.distribution.reshape(scores.shape), owners)
+        scores = log_prior(table[0], owners) if entropy else welfare(table)
+        found = best_distribution(incentives(table, self.coarse), scores.ravel(), entropy)
+        return merged(found.distribution.reshape(scores.shape), owners)
 
 
 JOINT = {

@@ -11,13 +11,13 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.core.programs import run_compiled
-from jaxgames.normal_forms.strategies import count_strategies
+from jaxgames.normal_forms.plan_space import count_strategies
 from jaxgames.sweeps import Vectors
 from jaxgames.tracing import is_visible, nan_unless, runs_now
 from solvers.engine.loop import is_guaranteed
-from solvers.general_sum.profiles import independent
+from solvers.equilibria.profiles import independent
 from solvers.population import joint, meta_solvers, oracles
-from solvers.population.capacity import affordable, check_fits
+from solvers.population.meta_solvers import affordable, check_fits
 from solvers.population.oracles import LearningOracle, Oracle
 from solvers.population.population import Population
 from solvers.protocol.hyperparameters import check_choice, check_count, is_sound, static

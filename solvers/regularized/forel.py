@@ -14,8 +14,15 @@ from jaxgames import sweeps
 from jaxgames.sweeps import Vectors
 from solvers.protocol.hyperparameters import check_choice, check_range, check_rows, store_rows
 from solvers.protocol.tabular import Average, TabularSolver, counterfactual_range, payoff_unit
-from solvers.regularized.magnets import logits_of, magnet_logits, path_sums, zero_sum_rewards
-from solvers.regularized.regularizers import REGULARIZERS, centred, choose
+from solvers.regularized.regularizers import (
+    REGULARIZERS,
+    centred,
+    choose,
+    logits_of,
+    magnet_logits,
+    path_sums,
+    zero_sum_rewards,
+)
 
 # The default time steps, in units of 1 / the range of counterfactual values. The Euclidean flow has
 # kinks where it meets the boundary, and Runge-Kutta loses its order there.

@@ -5,17 +5,19 @@ sweep, and the slope of the soft best response is a formula, which is shorter th
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int
 
 import jaxgames as jg
 from jaxgames import sweeps
+from jaxgames.core.structure import Structure, Treeplex
 from jaxgames.sweeps import Vector, Vectors
 from solvers.protocol.tabular import payoff_unit
-from solvers.regularized.joining import as_one_player, sequences_of
 
 # The public sequences of ``as_one_player``.
 Logits = Float[Array, " sequences"]
@@ -109,3 +111,20 @@ def _agent_values(game: jg.Game, policy: Vector, plans: Vectors) -> Vector:
         return sweeps.up(everyone, 0, _joined(game, ends), policy)
 
     return sweeps.conditional(swept(sweeps.across_relative), swept(sweeps.across_mass))
+
+
+@functools.lru_cache(maxsize=8)
+def as_one_player(structure: Structure) -> jg.Game:
+    """A game without payoffs. After the empty sequence come each player's others, in order."""
+    pairs = list(zip(structure.treeplexes, sequences_of(structure), strict=True))
+    parent = np.concatenate([sequences[own.parent] for own, sequences in pairs])
+    num_actions = np.concatenate([own.num_actions for own, _ in pairs])
+    # No sweep reads a name, so those of any player will do.
+    joined = Treeplex(parent, num_actions, structure.treeplexes[0].naming)
+    return jg.Game(structure=Structure((joined,), structure.name))
+
+
+def sequences_of(structure: Structure) -> list[Int[np.ndarray, " _"]]:
+    """Per player, where each of that player's sequences lies among those of ``as_one_player``."""
+    ends = np.cumsum([1, *(own.num_sequences - 1 for own in structure.treeplexes)])
+    return [np.r_[0, start:end].astype(np.int32) for start, end in itertools.pairwise(ends)]

@@ -11,8 +11,7 @@ from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
 from solvers.protocol.hyperparameters import Scheduled, check_choice, check_range, value_at
 from solvers.protocol.tabular import Average, TabularSolver, counterfactual_range, payoff_unit
-from solvers.regularized.magnets import logits_of
-from solvers.regularized.regularizers import REGULARIZERS, choose
+from solvers.regularized.regularizers import REGULARIZERS, choose, logits_of
 
 # The default steps, in units of 1 / the range of counterfactual values.
 FIRST_PLAIN_STEP, OPTIMISTIC_STEP = 16.0, 0.5

@@ -1,20 +1,49 @@
-"""``qre``: checks its arguments, and hands one game or a batch to Newton's method."""
+"""The logit equilibrium, differentiated by the implicit function theorem."""
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 import jaxgames as jg
+from jaxgames import sweeps
+from jaxgames.core.batching import over_batch
 from jaxgames.core.game import check_is_game
 from jaxgames.core.programs import run_compiled
 from jaxgames.errors import unknown_name
-from jaxgames.tracing import is_visible
+from jaxgames.tracing import is_visible, nan_unless, varying
+from solvers.engine.derivatives import without_slope_unless
+from solvers.numerics.linear_systems import solve_differentiably
+from solvers.numerics.path_following import follow
 from solvers.protocol.hyperparameters import check_count
-from solvers.regularized.equilibrium import QREResult, equilibria
+from solvers.protocol.tabular import payoff_range
+from solvers.regularized.logit_response import Logits, policies_of, respond, zero_logits
 
 FORMS = ("sequence", "agent")
+# How many roundings of the largest payoff a value may be off by.
+ROUNDINGS = 16
+# Whatever the rounding, a policy that is further than this from its response has not converged.
+LOOSEST_TOLERANCE = 0.01
+
+
+class QREResult(NamedTuple):
+    """A logit quantal response equilibrium. For a batch, every array has its leading axes.
+
+    Attributes:
+        policy: Per player ``[infosets, actions]``.
+        residual: The largest gap between a log-probability of the policy and that of the logit
+            response to it; that is, the largest relative error of any probability.
+        converged: Whether the residual is within the tolerance. If it is not, the policy is not
+            the equilibrium, and its derivatives are NaN.
+    """
+
+    policy: jg.Policy
+    residual: Float[Array, "*batch"]
+    converged: Bool[Array, "*batch"]
 
 
 def qre(
@@ -57,3 +86,67 @@ def _check_positive(name: str, value: Any) -> None:
         number = np.asarray(value)
         if number.dtype.kind not in "iuf" or not np.all(np.isfinite(number) & (number > 0)):
             raise ValueError(f"qre: {name} must be finite and above 0, not {value!r}")
+
+
+def equilibria(
+    game: jg.Game, temperature: Array, tolerance: Any, max_steps: ArrayLike, form: str
+) -> QREResult:
+    """Maps over the batch axes of the game and the temperature."""
+    one = functools.partial(_equilibrium, tolerance=tolerance, max_steps=max_steps, form=form)
+    return over_batch(one, (game, temperature), (game.batch_shape, temperature.shape))
+
+
+def _equilibrium(
+    game: jg.Game, temperature: Float[Array, ""], tolerance: Any, max_steps: ArrayLike, form: str
+) -> QREResult:
+    game, temperature, tolerance = varying((game, temperature, tolerance))
+    game, eps = sweeps.prepare(game), jnp.finfo(game.dtype).eps
+    scale = lax.stop_gradient(payoff_range(game))
+    offsets = jnp.array(
+        [sweeps.payoff_scale(game, p).offset for p in range(game.num_players)], game.dtype
+    )
+    largest = lax.stop_gradient(abs(game.payoff_bounds() - offsets[:, None]).max())
+    rounding = ROUNDINGS * eps * (largest / scale)
+    is_valid = (temperature > 0) & (temperature < jnp.inf)
+    if tolerance is not None:
+        is_valid &= (tolerance > 0) & (tolerance < jnp.inf)
+    precision = scale / temperature
+
+    goal = 0 if tolerance is None else tolerance
+    logits, residual = _root(form, game, precision, scale, (goal, rounding, max_steps))
+    limit = tolerance
+    if limit is None:
+        limit = jnp.clip(rounding * precision, eps ** (2 / 3), LOOSEST_TOLERANCE)
+    policy = game.complete(sweeps.dense_policy(game, policies_of(game, logits)))
+    policy, residual = nan_unless(is_valid, (policy, residual))
+    converged = residual <= limit
+    return QREResult(without_slope_unless(converged, policy), residual, converged)
+
+
+def _errors(form: str, game: jg.Game, logits: Logits, precision: Array, scale: Array) -> Logits:
+    return logits - respond(game, logits, precision, scale, form)
+
+
+# ``lax.custom_root`` would trace the derivative's linear solve even where nobody differentiates.
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _root(
+    form: str, game: jg.Game, precision: Array, scale: Array, limits: tuple
+) -> tuple[Logits, Float[Array, ""]]:
+    """The equilibrium's log-probabilities, and their residual."""
+
+    def equations(point: Array) -> Logits:
+        return _errors(form, game, point[:-1], point[-1], scale)
+
+    return follow(equations, varying(zero_logits(game), game), precision, *limits)
+
+
+@_root.defjvp
+def _root_jvp(form: str, primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+    (game, precision, scale, _), (logits, residual) = primals, _root(form, *primals)
+    _, linear = jax.linearize(lambda x: _errors(form, game, x, precision, scale), logits)
+    _, moved = jax.jvp(
+        lambda game, precision: _errors(form, game, logits, precision, scale),
+        (game, precision),
+        tangents[:2],
+    )
+    return (logits, residual), (-solve_differentiably(linear, moved), jnp.zeros_like(residual))

@@ -8,7 +8,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 import jaxgames as jg
 import solvers
-from solvers.regularized import linear_systems
+from solvers.numerics import linear_systems
 
 KUHN, SPLIT = jg.load("kuhn_poker"), PartitionSpec("games")
 

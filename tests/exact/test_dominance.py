@@ -7,7 +7,7 @@ import scipy.optimize
 
 import jaxgames as jg
 import solvers
-from solvers.exact import challenge
+from solvers.dominance import contest
 
 
 def removed(reduction):
@@ -164,6 +164,6 @@ def test_what_is_too_large_is_refused(monkeypatch):
         solvers.remove_dominated(jg.stack([jg.load("dominated_bet")] * 2))
     payoffs = np.zeros((3, 2, 3, 3))
     payoffs[0, 1] = 1
-    monkeypatch.setattr(challenge, "MAX_SCENARIOS", 2)
+    monkeypatch.setattr(contest, "MAX_SCENARIOS", 2)
     with pytest.raises(jg.GameError, match="'0' of player 0 at 'root' is dominated takes 3 comb"):
         solvers.remove_dominated(jg.normal_form(payoffs))

@@ -9,8 +9,8 @@ import pytest
 import jaxgames as jg
 import solvers
 from jaxgames.normal_forms.exact_table import ExactTable
-from solvers.exact import bimatrix
-from solvers.exact.polyhedra.arithmetic import Budget
+from solvers.equilibria import enumeration
+from solvers.numerics.polyhedra import Budget
 
 
 def mixtures(equilibria):
@@ -19,7 +19,7 @@ def mixtures(equilibria):
 
 def unmeasured(payoffs):
     """The exact equilibria of a table of integers, which need nothing to be compiled."""
-    (x, y), indices = bimatrix.extreme_equilibria(payoffs, Budget(1e8))
+    (x, y), indices = enumeration.extreme_equilibria(payoffs, Budget(1e8))
     pairs = ((x[i], y[j]) for i, j in indices)
     return sorted(tuple(tuple(own * Fraction(1, sum(own))) for own in pair) for pair in pairs)
 
@@ -92,7 +92,7 @@ def test_faces_and_whole_polyhedra_agree_past_one_word_of_labels(monkeypatch):
     B = np.vstack([angles, -(angles**2).sum(0) // 40])
     payoffs = np.array([rng.integers(0, 3, B.shape), B], object)
     by_faces = unmeasured(payoffs)
-    monkeypatch.setattr(bimatrix, "LOPSIDED", 100)
+    monkeypatch.setattr(enumeration, "LOPSIDED", 100)
     assert unmeasured(payoffs) == by_faces != []
 
 

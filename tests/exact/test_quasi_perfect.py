@@ -3,7 +3,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from solvers.exact import quasi_perfect
+from solvers.equilibria import quasi_perfect
 
 
 @pytest.fixture(params=["exact", "HiGHS"], autouse=True)

@@ -7,7 +7,7 @@ import scipy.optimize
 
 import jaxgames as jg
 import solvers
-from solvers.exact import commitment
+from solvers.equilibria import commitment
 
 # The example of Conitzer and Sandholm (2006). Its only Nash equilibrium pays the rows 2.
 EXAMPLE = np.array([[[2, 4], [1, 3]], [[1, 0], [0, 1]]])

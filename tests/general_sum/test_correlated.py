@@ -10,9 +10,9 @@ from scipy import optimize
 import jaxgames as jg
 import solvers
 from solvers import Status
-from solvers.general_sum.profiles import incentives
-from solvers.general_sum.programs import interior_point
-from solvers.general_sum.programs.program import Optimum, Program
+from solvers.equilibria.profiles import incentives
+from solvers.numerics import interior_point
+from solvers.numerics.program import Optimum, Program
 
 pytestmark = pytest.mark.usefixtures("x64")
 SHAPE = 2, 3, 4

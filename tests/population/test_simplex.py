@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import scipy.optimize
 
-from solvers.population.simplex import solve_matrix
+from solvers.numerics.simplex import solve_matrix
 
 SHAPE = (12, 15)
 

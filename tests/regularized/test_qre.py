@@ -9,7 +9,7 @@ import scipy.special
 
 import jaxgames as jg
 import solvers
-from solvers.regularized import linear_systems
+from solvers.numerics import linear_systems
 
 BATCH = 40
 

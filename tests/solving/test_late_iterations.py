@@ -9,7 +9,7 @@ from scipy import optimize, sparse
 import jaxgames as jg
 import solvers
 from jaxgames.normal_forms.plan_space import PlanSpace
-from solvers.exact import highs
+from solvers.numerics import highs
 
 GAME = jg.load("biased_rps")
 

@@ -1,0 +1,1 @@
+"""Dominated actions and policies, found and proved on the host."""

@@ -1,1 +1,0 @@
-"""Solution concepts for any number of players and any payoffs, batched on the device."""
