@@ -11,19 +11,17 @@ from .fictitious.play import XFP, FictitiousPlay, SmoothFictitiousPlay
 from .learning.armac import ARMAC
 from .learning.deep_cfr import SDCFR, DeepCFR
 from .learning.deep_mmd import DeepMMD
-from .learning.deep_psro import DeepPSRO
 from .learning.dqn import DQN
 from .learning.dream import DREAM
 from .learning.escher import ESCHER
-from .learning.fsp import FSP
+from .learning.fsp import FSP, QLearning
 from .learning.lola import LOLA
 from .learning.lower_bound import learned_best_response
 from .learning.mccfr import MCCFR
 from .learning.neurd import NeuRD
 from .learning.nfsp import NFSP
 from .learning.ppo import PPO
-from .learning.q_learning import QLearning
-from .learning.sampled_psro import SampledPSRO
+from .learning.psro import DeepPSRO, SampledPSRO
 from .many import solve_many
 from .population.meta_solvers import ProjectedReplicator
 from .population.psro import PSRO, DoubleOracle

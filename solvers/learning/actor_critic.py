@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.choices import Legal, Row, log_softmax, softmax
-from solvers.learning.ensemble import Ensemble
-from solvers.learning.networks import Network
+from solvers.learning.learner import count, rate
 from solvers.learning.neural import Model
+from solvers.learning.parts.averages import Ensemble
+from solvers.learning.parts.choices import Legal, Row, log_softmax, softmax
+from solvers.learning.parts.networks import Network
+from solvers.learning.parts.traversals import Rows, Traversal, sample_outcomes, traverser_at
 from solvers.learning.regression import Example, RegressionLearner, squared_errors
-from solvers.learning.settings import count, rate
-from solvers.learning.traversal import Rows, Traversal, sample_outcomes, traverser_at
 
 # Gives ``rule(outputs, legal)`` of a network at each step of an iteration's episodes.
 AtSteps = Callable[[Network, Callable[[Row, Legal], Row]], Rows]

@@ -2,17 +2,16 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.choices import Legal, Row, greedy, proportional
-from solvers.learning.experience import Actor
-from solvers.learning.memory import Memory
-from solvers.learning.networks import Network
+from solvers.learning.learner import count, rate
 from solvers.learning.neural import Model
+from solvers.learning.parts.choices import match_regrets
+from solvers.learning.parts.episodes import Actor
+from solvers.learning.parts.memories import Memory
+from solvers.learning.parts.networks import Network
 from solvers.learning.regression import RegressionLearner, cross_entropy, squared_errors
-from solvers.learning.settings import count, rate
 
 
 class Regression(NamedTuple):
@@ -20,13 +19,6 @@ class Regression(NamedTuple):
 
     model: Model
     examples: Any
-
-
-def match_regrets(advantages: Row, legal: Legal) -> Row:
-    """Regret matching. If every advantage is negative it takes the best action."""
-    hopeless = jnp.all((advantages < 0) | ~legal, axis=-1, keepdims=True)
-    matched = proportional(jnp.maximum(advantages, 0), legal)
-    return jnp.where(hopeless, greedy(advantages, legal), matched)
 
 
 class AdvantageLearner(RegressionLearner):

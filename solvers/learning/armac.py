@@ -10,16 +10,22 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
 from solvers.learning.advantage import Regression
-from solvers.learning.choices import softmax
 from solvers.learning.critic import CriticLearner, criticize_all
-from solvers.learning.experience import Actor
-from solvers.learning.history import History
-from solvers.learning.memory import CircularMemory
-from solvers.learning.networks import Network, NetworkPolicy
+from solvers.learning.learner import Presets, count, rate
 from solvers.learning.neural import Model
+from solvers.learning.parts.averages import History
+from solvers.learning.parts.choices import softmax
+from solvers.learning.parts.episodes import Actor
+from solvers.learning.parts.memories import CircularMemory
+from solvers.learning.parts.networks import Network, NetworkPolicy
+from solvers.learning.parts.traversals import (
+    Rows,
+    Traversal,
+    for_average,
+    sample_outcomes,
+    traverser_at,
+)
 from solvers.learning.regression import Example, blank_example
-from solvers.learning.settings import Presets, count, rate
-from solvers.learning.traversal import Rows, Traversal, for_average, sample_outcomes, traverser_at
 from solvers.protocol.hyperparameters import LinearSchedule
 
 # An example for each step, and which of them count.

@@ -8,11 +8,11 @@ from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
 import jaxgames as jg
 from solvers.learning.advantage import AdvantageLearner
-from solvers.learning.networks import Network
+from solvers.learning.learner import count, rate
 from solvers.learning.neural import Model
+from solvers.learning.parts.networks import Network
+from solvers.learning.parts.traversals import Traversal
 from solvers.learning.regression import live_batches
-from solvers.learning.settings import count, rate
-from solvers.learning.traversal import Traversal
 
 
 def criticize(environment: jg.Environment, critic: Network, states: Any) -> Float[Array, "B P A"]:

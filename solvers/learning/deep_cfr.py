@@ -6,10 +6,10 @@ import optax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.muon import BRISK_MUON
+from solvers.learning.learner import Presets, count
+from solvers.learning.parts.optimizers import BRISK_MUON
+from solvers.learning.parts.traversals import Rows, Traversal, sample_externally
 from solvers.learning.reservoir_learner import ReservoirKnowledge, ReservoirLearner
-from solvers.learning.settings import Presets, count
-from solvers.learning.traversal import Rows, Traversal, sample_externally
 from solvers.protocol.hyperparameters import LinearSchedule, PowerSchedule, static
 
 

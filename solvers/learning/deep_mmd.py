@@ -3,9 +3,9 @@
 from typing import ClassVar
 
 from solvers.learning.actor_critic import ActorCritic
-from solvers.learning.choices import Legal, Row, log_softmax, softmax
-from solvers.learning.muon import BRISK_MUON
-from solvers.learning.settings import Presets, rate
+from solvers.learning.learner import Presets, rate
+from solvers.learning.parts.choices import Legal, Row, log_softmax, softmax
+from solvers.learning.parts.optimizers import BRISK_MUON
 from solvers.protocol.hyperparameters import LinearSchedule
 
 

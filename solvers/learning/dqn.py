@@ -10,12 +10,11 @@ from jaxtyping import Array, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames.playing.environments import checked_table
 from jaxgames.tracing import varying
-from solvers.learning.choices import greedy
-from solvers.learning.experience import actor_for, in_turn, play_responses
-from solvers.learning.learner import LearnerState, Playable
-from solvers.learning.networks import NetworkPolicy
+from solvers.learning.learner import LearnerState, Playable, Presets, count
+from solvers.learning.parts.choices import greedy
+from solvers.learning.parts.episodes import actor_for, in_turn, play_responses
+from solvers.learning.parts.networks import NetworkPolicy
 from solvers.learning.q_network import ActionValues, DeepQLearner
-from solvers.learning.settings import Presets, count
 from solvers.protocol.hyperparameters import PowerSchedule, with_fields
 
 

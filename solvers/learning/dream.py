@@ -8,10 +8,10 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 import jaxgames as jg
 from solvers.learning.critic import CriticLearner, criticize_all
+from solvers.learning.learner import Presets
 from solvers.learning.neural import Model
+from solvers.learning.parts.traversals import Rows, Traversal, sample_outcomes
 from solvers.learning.reservoir_learner import ReservoirKnowledge, ReservoirLearner
-from solvers.learning.settings import Presets
-from solvers.learning.traversal import Rows, Traversal, sample_outcomes
 from solvers.protocol.hyperparameters import LinearSchedule
 
 

@@ -9,11 +9,11 @@ from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 import jaxgames as jg
 from solvers.learning.critic import criticize_all
 from solvers.learning.dream import DREAM
-from solvers.learning.muon import BRISK_MUON
+from solvers.learning.learner import Presets
 from solvers.learning.neural import Model
+from solvers.learning.parts.optimizers import BRISK_MUON
+from solvers.learning.parts.traversals import Rows, Traversal, sample_outcomes
 from solvers.learning.reservoir_learner import ReservoirKnowledge
-from solvers.learning.settings import Presets
-from solvers.learning.traversal import Rows, Traversal, sample_outcomes
 from solvers.protocol.hyperparameters import LinearSchedule
 
 

@@ -10,7 +10,7 @@ import jaxgames as jg
 from jaxgames.errors import kind_of
 from jaxgames.forms.normal.environments import IteratedGame
 from jaxgames.playing.environments import checked_table
-from solvers.learning.choices import softmax
+from solvers.learning.parts.choices import softmax
 from solvers.protocol.hyperparameters import Scheduled, check_range, value_at
 from solvers.protocol.keys import threefry_key
 from solvers.protocol.solver import Solver

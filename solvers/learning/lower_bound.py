@@ -12,8 +12,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames.playing.episodes import FEWEST_SAMPLES, margin_of
 from solvers.learning.dqn import DQN
-from solvers.learning.experience import actor_for, play_responses
 from solvers.learning.learner import Playable
+from solvers.learning.parts.episodes import actor_for, play_responses
 from solvers.protocol.hyperparameters import check_count
 from solvers.protocol.keys import threefry_key
 from solvers.solving import solve

@@ -6,11 +6,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.choices import proportional
-from solvers.learning.learner import Learner, tabular
-from solvers.learning.settings import Presets, count, rate
-from solvers.learning.sums import added
-from solvers.learning.traversal import (
+from solvers.learning.learner import Learner, Presets, count, rate, tabular
+from solvers.learning.parts.choices import proportional
+from solvers.learning.parts.memories import added
+from solvers.learning.parts.traversals import (
     Traversal,
     for_average,
     sample_externally,

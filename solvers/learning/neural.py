@@ -13,11 +13,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 import jaxgames as jg
 from jaxgames.layouts.gathers import unrolls
 from jaxgames.tracing import nan_unless
-from solvers.learning import optimizers
-from solvers.learning.experience import blank_observation
-from solvers.learning.learner import Learner, Playable
-from solvers.learning.networks import MLP, Network, new_network
-from solvers.learning.settings import count, preset_for
+from solvers.learning.learner import Learner, Playable, count, preset_for
+from solvers.learning.parts import optimizers
+from solvers.learning.parts.episodes import blank_observation
+from solvers.learning.parts.networks import MLP, Network, new_network
 from solvers.protocol.hyperparameters import static
 
 # Each one that is written out takes seconds to compile.

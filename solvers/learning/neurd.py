@@ -9,11 +9,11 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 import jaxgames as jg
 from solvers.learning.actor_critic import ActorCritic, ActorCriticKnowledge, AtSteps
-from solvers.learning.choices import Legal, Row, log_softmax, softmax, uniform
-from solvers.learning.muon import BRISK_MUON
+from solvers.learning.learner import Presets, count, rate
+from solvers.learning.parts.choices import Legal, Row, log_softmax, softmax, uniform
+from solvers.learning.parts.optimizers import BRISK_MUON
+from solvers.learning.parts.traversals import Rows
 from solvers.learning.regression import squared_errors
-from solvers.learning.settings import Presets, count, rate
-from solvers.learning.traversal import Rows
 from solvers.protocol.hyperparameters import LinearSchedule
 
 

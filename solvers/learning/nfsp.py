@@ -8,14 +8,14 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.choices import log_softmax, softmax
-from solvers.learning.experience import blank_observation, in_turn, play_responses
-from solvers.learning.memory import ReservoirMemory
-from solvers.learning.muon import BRISK_MUON
-from solvers.learning.networks import Network, NetworkPolicy
+from solvers.learning.learner import Presets, count, rate
 from solvers.learning.neural import Model
+from solvers.learning.parts.choices import log_softmax, softmax
+from solvers.learning.parts.episodes import blank_observation, in_turn, play_responses
+from solvers.learning.parts.memories import ReservoirMemory
+from solvers.learning.parts.networks import Network, NetworkPolicy
+from solvers.learning.parts.optimizers import BRISK_MUON
 from solvers.learning.q_network import ActionValues, DeepQLearner
-from solvers.learning.settings import Presets, count, rate
 from solvers.protocol.hyperparameters import LinearSchedule, PowerSchedule
 
 PROBE_EXPLORATION = 0.5

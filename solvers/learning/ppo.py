@@ -10,13 +10,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.choices import log_softmax, of_action, softmax
-from solvers.learning.experience import of_mover, scan_steps, standardized
-from solvers.learning.muon import BRISK_MUON
-from solvers.learning.networks import Network, NetworkPolicy
+from solvers.learning.learner import Presets, count, rate
 from solvers.learning.neural import Model, NeuralLearner
+from solvers.learning.parts.choices import log_softmax, of_action, softmax
+from solvers.learning.parts.episodes import of_mover, scan_steps, standardized
+from solvers.learning.parts.networks import Network, NetworkPolicy
+from solvers.learning.parts.optimizers import BRISK_MUON
 from solvers.learning.regression import live_batches
-from solvers.learning.settings import Presets, count, rate
 from solvers.protocol.hyperparameters import LinearSchedule
 
 

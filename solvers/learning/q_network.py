@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.choices import best_value, boltzmann, of_action, uniform
-from solvers.learning.experience import Actor, blank_transition, transitions
-from solvers.learning.memory import CircularMemory
-from solvers.learning.networks import Network
+from solvers.learning.learner import count, rate
 from solvers.learning.neural import Model, NeuralLearner
-from solvers.learning.settings import count, rate
+from solvers.learning.parts.choices import best_value, boltzmann, of_action, uniform
+from solvers.learning.parts.episodes import Actor, blank_transition, transitions
+from solvers.learning.parts.memories import CircularMemory
+from solvers.learning.parts.networks import Network
 
 
 class ActionValues(NamedTuple):

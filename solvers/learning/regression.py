@@ -9,12 +9,12 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 import jaxgames as jg
 from jaxgames.layouts.gathers import padded_rows
-from solvers.learning.choices import Legal, Row, log_softmax
-from solvers.learning.experience import blank_observation
-from solvers.learning.memory import CircularMemory, Memory
-from solvers.learning.networks import Network
+from solvers.learning.learner import count
 from solvers.learning.neural import Model, NeuralLearner
-from solvers.learning.settings import count
+from solvers.learning.parts.choices import Legal, Row, log_softmax
+from solvers.learning.parts.episodes import blank_observation
+from solvers.learning.parts.memories import CircularMemory, Memory
+from solvers.learning.parts.networks import Network
 
 # Maps a network's outputs, the legal actions and the targets to each action's part of a loss.
 Errors = Callable[[Row, Legal, Row], Row]

@@ -7,16 +7,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.advantage import AdvantageLearner, Regression, match_regrets
-from solvers.learning.choices import proportional, softmax
-from solvers.learning.history import History, NetworkMixture
-from solvers.learning.learner import LearnerState, Playable, tabular
-from solvers.learning.memory import ReservoirMemory
-from solvers.learning.networks import NetworkPolicy
+from solvers.learning.advantage import AdvantageLearner, Regression
+from solvers.learning.learner import LearnerState, Playable, count, rate, tabular
+from solvers.learning.parts.averages import History, NetworkMixture
+from solvers.learning.parts.choices import match_regrets, proportional, softmax
+from solvers.learning.parts.memories import ReservoirMemory, added
+from solvers.learning.parts.networks import NetworkPolicy
+from solvers.learning.parts.traversals import Rows, Traversal, for_average, traverser_at
 from solvers.learning.regression import Example, blank_example
-from solvers.learning.settings import count, rate
-from solvers.learning.sums import added
-from solvers.learning.traversal import Rows, Traversal, for_average, traverser_at
 from solvers.protocol.hyperparameters import check_choice, static
 
 

@@ -15,11 +15,11 @@ import solvers
 from jaxgames.tracing import tuned_for
 from solvers.learning.deep_cfr import DeepCFR
 from solvers.learning.deep_mmd import DeepMMD
-from solvers.learning.experience import in_turn, standardized
 from solvers.learning.fsp import FSP
 from solvers.learning.mccfr import MCCFR
 from solvers.learning.nfsp import NFSP
-from solvers.learning.sums import added
+from solvers.learning.parts.episodes import in_turn, standardized
+from solvers.learning.parts.memories import added
 from tests.resident.stand_in import DescribedCard
 
 KEY, KUHN = jax.random.key(0), jg.load("kuhn_poker")

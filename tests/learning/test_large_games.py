@@ -11,12 +11,12 @@ from jax.extend.core import jaxprs_in_params
 
 import jaxgames as jg
 import solvers
-from solvers.learning import deep_psro, learner
-from solvers.learning.deep_psro import DeepPSRO
+from solvers.learning import learner
+from solvers.learning import psro as deep_psro
 from solvers.learning.escher import ESCHER
 from solvers.learning.ppo import PPO, lambda_returns
+from solvers.learning.psro import DeepPSRO, SampledPSRO
 from solvers.learning.regression import merge
-from solvers.learning.sampled_psro import SampledPSRO
 from solvers.solving import checked_budget
 
 KEY, KUHN = jax.random.key(0), jg.load("kuhn_poker")

@@ -7,7 +7,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from solvers.learning.memory import COARSE, MAX_SEEN, CircularMemory, ReservoirMemory, _below
+from solvers.learning.parts.memories import (
+    COARSE,
+    MAX_SEEN,
+    CircularMemory,
+    ReservoirMemory,
+    _below,
+)
 
 TRIALS = 4000
 

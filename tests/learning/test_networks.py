@@ -13,7 +13,7 @@ import jaxgames as jg
 import solvers
 from solvers.learning.deep_mmd import DeepMMD
 from solvers.learning.dqn import DQN
-from solvers.learning.muon import BRISK_MUON, stacked
+from solvers.learning.parts.optimizers import BRISK_MUON, stacked
 
 KEY, GAME = jax.random.key(0), jg.load("matching_pennies")
 INPUTS = np.random.default_rng(0).normal(size=(8, 2)).astype(np.float32)

@@ -12,16 +12,15 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from solvers.learning.advantage import match_regrets
 from solvers.learning.armac import ARMAC
 from solvers.learning.deep_cfr import SDCFR, DeepCFR
 from solvers.learning.deep_mmd import DeepMMD
 from solvers.learning.dream import DREAM
-from solvers.learning.ensemble import Ensemble
-from solvers.learning.history import History
 from solvers.learning.mccfr import MCCFR
-from solvers.learning.networks import Network, NetworkPolicy
 from solvers.learning.neurd import NeuRD
+from solvers.learning.parts.averages import Ensemble, History
+from solvers.learning.parts.choices import match_regrets
+from solvers.learning.parts.networks import Network, NetworkPolicy
 
 KEY = jax.random.key(0)
 # One layer under Adam compiles much sooner than the presets do.

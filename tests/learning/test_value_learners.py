@@ -12,12 +12,11 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from solvers.learning.deep_psro import DeepPSRO
 from solvers.learning.dqn import DQN
-from solvers.learning.fsp import FSP
+from solvers.learning.fsp import FSP, QLearning
 from solvers.learning.lower_bound import learned_best_response
 from solvers.learning.nfsp import NFSP
-from solvers.learning.q_learning import QLearning
+from solvers.learning.psro import DeepPSRO
 
 KEY = jax.random.key(0)
 SMALL = {"width": 32, "depth": 1, "episodes": 512, "memory": 4096, "batch_size": 1024}

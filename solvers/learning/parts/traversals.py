@@ -16,8 +16,8 @@ import jaxgames as jg
 from jaxgames.layouts.gathers import unrolls
 from jaxgames.playing.episodes import choose
 from jaxgames.tracing import nan_unless, varying
-from solvers.learning.choices import explore, of_action
-from solvers.learning.experience import Actor, scan_steps, standardized
+from solvers.learning.parts.choices import explore, of_action
+from solvers.learning.parts.episodes import Actor, scan_steps, standardized
 
 Rows = Float[Array, "T W A"]
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxgames.layouts.gathers import stored
 
@@ -148,3 +148,19 @@ def _below(key: PRNGKeyArray, limits: Int[Array, " B"]) -> Int[Array, " B"]:
     (a, b), (c, d) = ((word >> 16, word & 0xFFFF) for word in (bits, limits))
     middle = a * d + (b * d >> 16)
     return (a * c + (middle >> 16) + ((middle & 0xFFFF) + b * c >> 16)).astype(jnp.int32)
+
+
+# Up to this iteration a term keeps at least eight of its bits in the sum.
+PLAIN_ITERATIONS = 2**16
+# The fractional part of the golden ratio, in 32 bits. Its multiples spread evenly.
+GOLDEN = 0x9E3779B9
+
+
+def added(total: Float[Array, "*S"], term: Float[Array, "*S"], t: Int[Array, ""]) -> Array:
+    """``total + term`` in iteration ``t``.
+
+    Rounding to the nearest float would lose every term below half of the sum's last digit. So late
+    in a run each is shifted by up to half a digit either way, which makes it count on average.
+    """
+    shift = (t.astype(jnp.uint32) * jnp.uint32(GOLDEN)).astype(jnp.int32) / 2.0**32
+    return total + (term + jnp.where(t > PLAIN_ITERATIONS, shift, 0) * jnp.spacing(total))

@@ -52,3 +52,10 @@ def explore(probabilities: Row, legal: Legal, epsilon: ArrayLike) -> Row:
 def of_action(rows: Row, action: Array) -> Float[Array, "*B"]:
     """Each row's entry for its action."""
     return jnp.take_along_axis(rows, action[..., None], axis=-1, mode="clip")[..., 0]
+
+
+def match_regrets(advantages: Row, legal: Legal) -> Row:
+    """Regret matching. If every advantage is negative it takes the best action."""
+    hopeless = jnp.all((advantages < 0) | ~legal, axis=-1, keepdims=True)
+    matched = proportional(jnp.maximum(advantages, 0), legal)
+    return jnp.where(hopeless, greedy(advantages, legal), matched)
