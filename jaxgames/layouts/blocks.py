@@ -33,6 +33,8 @@ from jaxgames.layouts.ragged import (
 MAX_UNROLLED_HEIGHTS = 12
 UNROLLED_HEIGHTS_IF_TALL = 3
 
+Listed = Float[Array, "_ *L"]
+
 
 class Block(NamedTuple):
     """Slots ``start + action * infosets + column``.
@@ -223,9 +225,6 @@ def _run(
     children = np.zeros((heights, term.max() + 1, actions, columns), np.int32)
     children[level[index], term, taken, column[index]] = position[child]
     return Run(slot[infosets.first[grid] + action * legal], legal, children)
-
-
-Listed = Float[Array, "_ *L"]
 
 
 class BlockLayout:

@@ -21,6 +21,13 @@ Fold = Callable[..., PerInfoset]
 # ``report(q, v)`` gives what an up sweep returns for the actions. Where v is zero, that is q.
 Report = Callable[[Columns, PerInfoset], Columns]
 
+# Row by row, a sum over actions is repeated for each action, so a taller block is stored instead.
+MAX_JOINED_ROWS = 4
+# XLA fuses no concatenation of more arrays than this.
+MAX_JOINED_PARTS = 8
+# It shares a longer one among cores, with code that is slower than writing the parts one by one.
+MIN_WRITTEN_IN_PARTS = 2**18
+
 
 class Layout(Protocol):
     """The order of one player's sequences in a vector, and the sweeps that depend on it.
@@ -66,14 +73,6 @@ def masked(legal: Legal, columns: Columns, fill: float) -> Columns:
     if isinstance(legal, np.ndarray) and legal.all():
         return columns
     return jnp.where(with_lanes(legal, columns.ndim), columns, fill)
-
-
-# Row by row, a sum over actions is repeated for each action, so a taller block is stored instead.
-MAX_JOINED_ROWS = 4
-# XLA fuses no concatenation of more arrays than this.
-MAX_JOINED_PARTS = 8
-# It shares a longer one among cores, with code that is slower than writing the parts one by one.
-MIN_WRITTEN_IN_PARTS = 2**18
 
 
 def join(blocks: Iterable[Columns]) -> Vector:

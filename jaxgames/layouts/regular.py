@@ -21,6 +21,8 @@ from jaxgames.layouts.streets import Order, Street, slots_on_board
 # Where the boards of the tail come from and go to, and what becomes of each on the way.
 Move = tuple[Place, Place, Callable[[Array], Array]]
 
+_ONE_ACTION = np.ones((1, 1), bool)
+
 
 class Conversions:
     """The half of ``RegularLayout`` that knows the public order."""
@@ -118,9 +120,6 @@ def _inverse(index: Int[np.ndarray, " n"], size: int) -> Int[np.ndarray, " size"
     position = np.full(size, -1, np.int32)
     position[index[index >= 0]] = np.flatnonzero(index >= 0)
     return position
-
-
-_ONE_ACTION = np.ones((1, 1), bool)
 
 
 class RegularLayout(Conversions):

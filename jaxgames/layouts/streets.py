@@ -1,9 +1,8 @@
 """One player's view of a public tree, cut at each deal into streets. Host side, NumPy.
 
 Axis letters: N public nodes, E entries (the nodes at which a street begins), B boards (the cards
-dealt so far), H the player's hands, R rows (the player's actions at the nodes of a street).
-
-Axis letters are those of ``streets``, and D for the player's decisions on one street.
+dealt so far), H the player's hands, D decisions (the player's nodes on a street), and R rows
+(their actions).
 """
 
 import dataclasses

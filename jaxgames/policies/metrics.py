@@ -15,8 +15,19 @@ from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy, checked_policy
 from jaxgames.errors import GameError
 from jaxgames.policies.plans import evaluate
-from jaxgames.sweeps import down_across_up, underflow, vectors
-from jaxgames.sweeps.down_across_up import payoff_scale, plans_of
+from jaxgames.sweeps import underflow, vectors
+from jaxgames.sweeps.down_across_up import (
+    across,
+    across_mass,
+    across_relative,
+    down,
+    payoff_scale,
+    plans_of,
+    prepare,
+    up,
+    up_max,
+    up_soft,
+)
 from jaxgames.sweeps.gains import (
     best_actions,
     conditional,
@@ -94,9 +105,9 @@ def exploitability(game: Game, policy: Policy) -> Float[Array, "*batch"]:
 
 
 def _expected_values(game: Game, policies: Vectors) -> Float[Array, " P"]:
-    game, plans = down_across_up.prepare(game), plans_of(game, policies)
+    game, plans = prepare(game), plans_of(game, policies)
     offsets = jnp.array([payoff_scale(game, p).offset for p in range(game.num_players)], game.dtype)
-    mass = (plans[0] * down_across_up.across_mass(game, 0, plans)).sum()
+    mass = (plans[0] * across_mass(game, 0, plans)).sum()
     return _with_slope_of(values_and_gains(game, policies)[0], offsets * mass)
 
 
@@ -115,10 +126,7 @@ def _deviation_gains(game: Game, policies: Vectors) -> Float[Array, " P"]:
 
 def _counterfactual_values(game: Game, policies: Vectors) -> Policy:
     plans = plans_of(game, policies)
-    values = [
-        down_across_up.up(game, p, down_across_up.across(game, p, plans), own)
-        for p, own in enumerate(policies)
-    ]
+    values = [up(game, p, across(game, p, plans), own) for p, own in enumerate(policies)]
     return dense_policy(game, values)
 
 
@@ -128,13 +136,11 @@ def _others_reaches(game: Game, policies: Vectors) -> Policy:
 
 
 def _action_values(game: Game, policies: Vectors) -> Policy:
-    game = down_across_up.prepare(game)
+    game = prepare(game)
     plans, chance, found = plans_of(game, policies), deep_reach(game), []
     for player, policy in enumerate(policies):
         if chance is None:
-            values = down_across_up.up(
-                game, player, down_across_up.across_relative(game, player, plans), policy
-            )
+            values = up(game, player, across_relative(game, player, plans), policy)
             reach = others_reach(game, player, plans, policy)
         else:
             values, reach = underflow.rescaled_values(game, player, policies, chance, best=False)
@@ -155,16 +161,16 @@ def _reach_probabilities(game: Game, policies: Vectors) -> tuple[Float[Array, "I
 def _best_response(
     game: Game, policies: Vectors, temperature: ArrayLike | None, player: int
 ) -> BestResponse:
-    payoffs = down_across_up.across_relative(game, player, plans_of(game, policies))
+    payoffs = across_relative(game, player, plans_of(game, policies))
     scale = payoff_scale(game, player)
     response = best_actions(game, player, policies, payoffs)
-    value = vectors.at_root(game, player, down_across_up.up_max(game, player, payoffs))
+    value = vectors.at_root(game, player, up_max(game, player, payoffs))
     if temperature is not None:
         # A traced temperature may turn out to be zero, or below it.
         is_hard = temperature == 0
         logits = payoffs / (jnp.where(is_hard, 1, temperature) / scale.unit)
-        soft = vectors.softmax(game, player, down_across_up.up_soft(game, player, logits))
-        earned = (down_across_up.down(game, player, soft) * payoffs).sum(0)
+        soft = vectors.softmax(game, player, up_soft(game, player, logits))
+        earned = (down(game, player, soft) * payoffs).sum(0)
         response = jnp.where(is_hard, response, soft)
         value = nan_unless(jnp.asarray(temperature) >= 0, jnp.where(is_hard, value, earned))
     profile = game.complete(dense_policy(game, policies.updated(player, response)))
@@ -191,12 +197,8 @@ def infoset_losses(game: Game, policy: Policy) -> tuple[InfosetLosses, ...]:
 def _infoset_losses(game: Game, policies: Vectors) -> tuple[InfosetLosses, ...]:
     plans, found = plans_of(game, policies), []
     for player, plan in enumerate(plans):
-        payoffs = down_across_up.across_relative(game, player, plans)
-        lost = (
-            plan
-            * shortfalls(game, player, payoffs)
-            * down_across_up.payoff_scale(game, player).unit
-        )
+        payoffs = across_relative(game, player, plans)
+        lost = plan * shortfalls(game, player, payoffs) * payoff_scale(game, player).unit
         best = best_actions(game, player, policies, payoffs)
         lost, best = (vectors.to_dense(game, player, vector) for vector in (lost, best))
         found.append(InfosetLosses(lost.sum(-1), best.argmax(-1)))
@@ -214,14 +216,14 @@ def nash_conv_ceiling(
     eps = jnp.finfo(game.dtype).eps
     if not game.lists_payoffs:
         return nash_conv + eps * abs(game.payoff_bounds()).max()
-    scales = [down_across_up.payoff_scale(game, player) for player in range(game.num_players)]
+    scales = [payoff_scale(game, player) for player in range(game.num_players)]
     sizes = [abs(scale.relative(own)) for scale, own in zip(scales, game.payoffs, strict=True)]
     stakes = game.with_payoffs(jnp.stack(sizes)).build_operator()
     plans, ceiling = plans_of(game, policies), jnp.zeros((), game.dtype)
     for player, (plan, scale) in enumerate(zip(plans, scales, strict=True)):
         # A pure plan b gains (b - x)q give or take |b - x|e, and |b - x| = b(1 - 2x) + x.
         error = eps * stakes.values(player, plans)
-        payoffs = down_across_up.across_relative(game, player, plans) + (1 - 2 * plan) * error
+        payoffs = across_relative(game, player, plans) + (1 - 2 * plan) * error
         terms = shortfalls(game, player, payoffs) + 2 * (1 - plan) * error
         ceiling += (plan * terms).sum() * scale.unit
     return ceiling

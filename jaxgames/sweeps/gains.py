@@ -9,8 +9,16 @@ from jaxtyping import Array, Float
 from jaxgames.core.abilities import deep_reach
 from jaxgames.core.game import Game
 from jaxgames.layouts.layout import Vector
-from jaxgames.sweeps import down_across_up, underflow, vectors
-from jaxgames.sweeps.down_across_up import payoff_scale, plans_of
+from jaxgames.sweeps import underflow, vectors
+from jaxgames.sweeps.down_across_up import (
+    across_mass,
+    across_relative,
+    payoff_scale,
+    plans_of,
+    prepare,
+    up,
+    up_max,
+)
 from jaxgames.sweeps.traversal import values_in_pieces
 from jaxgames.sweeps.vectors import Vectors
 
@@ -19,16 +27,13 @@ def values_and_gains(
     game: Game, policies: Sequence[Vector]
 ) -> tuple[Float[Array, "P *L"], Float[Array, "P *L"]]:
     """Each player's expected payoff and deviation gain, from the vectors of a policy."""
-    game = down_across_up.prepare(game) if game.operator is None else game
+    game = prepare(game) if game.operator is None else game
     if all(found := [values_in_pieces(game, p, policies) for p in range(game.num_players)]):
         earned, most = jnp.array(found).swapaxes(0, 1)
         return earned, jnp.maximum(most - earned, 0)
     plans, values, gains = plans_of(game, policies), [], []
     for player, plan in enumerate(plans):
-        payoffs, scale = (
-            down_across_up.across_relative(game, player, plans),
-            payoff_scale(game, player),
-        )
+        payoffs, scale = across_relative(game, player, plans), payoff_scale(game, player)
         values.append(scale.absolute((plan * payoffs).sum(0)))
         gain = (plan * shortfalls(game, player, payoffs)).sum(0)
         # A gain that is too small for the float type must not pass for none.
@@ -42,21 +47,21 @@ def shortfalls(game: Game, player: int, payoffs: Vector) -> Vector:
 
     Weighted by a plan they add up to its deviation gain, with no large totals to cancel.
     """
-    values = down_across_up.up_max(game, player, payoffs)
+    values = up_max(game, player, payoffs)
     return vectors.infoset_max(game, player, values) - values
 
 
 def best_actions(game: Game, player: int, policies: Vectors, payoffs: Vector) -> Vector:
     """The pure best response to ``policies``, against which ``payoffs`` are the relative ones."""
     if (chance := deep_reach(game)) is None:
-        return vectors.greedy(game, player, down_across_up.up_max(game, player, payoffs))
+        return vectors.greedy(game, player, up_max(game, player, payoffs))
     values = underflow.rescaled_values(game, player, policies, chance, best=True)[0]
     return vectors.greedy(game, player, values)
 
 
 def others_reach(game: Game, player: int, plans: Sequence[Vector], policy: Vector) -> Vector:
     """The reach of chance and the others at each infoset. Any own ``policy`` gives the same."""
-    return down_across_up.up(game, player, down_across_up.across_mass(game, player, plans), policy)
+    return up(game, player, across_mass(game, player, plans), policy)
 
 
 @jax.custom_jvp

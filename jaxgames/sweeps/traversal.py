@@ -10,7 +10,16 @@ from jaxtyping import Array
 
 from jaxgames.core.game import Game
 from jaxgames.layouts.layout import Fold, Layout, Report, Vector
-from jaxgames.sweeps import down_across_up, vectors
+from jaxgames.sweeps import vectors
+from jaxgames.sweeps.down_across_up import (
+    BEST,
+    EXPECTED,
+    REGRET,
+    across_relative,
+    down,
+    operator_of,
+    up_regret,
+)
 from jaxgames.sweeps.vectors import Vectors
 
 Update = Callable[..., Sequence[Array | None]]
@@ -64,15 +73,13 @@ def traverse(
     def policy(layout: Layout, *own: Vector) -> Vector:
         return layout.per_infoset(vectors.proportional, weights(*own).astype(game.dtype))
 
-    if in_pieces := getattr(down_across_up.operator_of(game), "traverse", None):
-        traversal = Traversal(game.dtype, policy, (down_across_up.REGRET,), learn, observe)
+    if in_pieces := getattr(operator_of(game), "traverse", None):
+        traversal = Traversal(game.dtype, policy, (REGRET,), learn, observe)
         return in_pieces(player, traversal, state)[0]
     state, owns = list(state), list(zip(*state, strict=True))
     policies = [policy(game.treeplex(p).layout, *own) for p, own in enumerate(owns)]
-    plans = [down_across_up.down(game, p, own) for p, own in enumerate(policies)]
-    regret = down_across_up.up_regret(
-        game, player, down_across_up.across_relative(game, player, plans), policies[player]
-    )
+    plans = [down(game, p, own) for p, own in enumerate(policies)]
+    regret = up_regret(game, player, across_relative(game, player, plans), policies[player])
     following = (player + 1) % game.num_players
     for who, update, found in ((player, learn, regret), (following, observe, plans[following])):
         for k, new in enumerate(update(found, *(own[who] for own in state))):
@@ -83,9 +90,7 @@ def traverse(
 
 def values_in_pieces(game: Game, player: int, policies: Sequence[Vector]) -> list[Array] | None:
     """What the player earns, and could earn at best; None if the form has no such pass."""
-    if not (in_pieces := getattr(down_across_up.operator_of(game), "traverse", None)):
+    if not (in_pieces := getattr(operator_of(game), "traverse", None)):
         return None
-    traversal = Traversal(
-        game.dtype, lambda _, own: own, (down_across_up.EXPECTED, down_across_up.BEST)
-    )
+    traversal = Traversal(game.dtype, lambda _, own: own, (EXPECTED, BEST))
     return in_pieces(player, traversal, [Vectors(policies)])[1]

@@ -24,13 +24,8 @@ LANEWISE = [name for name, make in SOLVERS.items() if getattr(make(), "lanewise"
 
 def every_backend(resident=LANEWISE):
     names = {"xla": SOLVERS, "resident": resident, "on_chip": LANEWISE}
-    pairs = [(name, backend) for backend in names for name in names[backend]]
-    return pytest.mark.parametrize(("solver", "backend"), pairs, indirect=["solver"])
-
-
-@pytest.fixture(params=list(SOLVERS))
-def solver(request):
-    return SOLVERS[request.param]()
+    pairs = [(name, backend) for name in SOLVERS for backend in names if name in names[backend]]
+    return pytest.mark.parametrize(("name", "backend"), pairs)
 
 
 def use_only(backend, monkeypatch):
@@ -47,56 +42,77 @@ def two_games():
     return [tree.with_payoffs(own * [[1], [-1]]) for own in payoffs]
 
 
+def is_key(leaf):
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
 def numbers(tree):
-    def plain(leaf):
-        is_key = jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-        return np.asarray(jax.random.key_data(leaf) if is_key else leaf)
-
-    return [plain(leaf) for leaf in jax.tree.leaves(tree)]
+    return [np.asarray(jax.random.key_data(x) if is_key(x) else x) for x in jax.tree.leaves(tree)]
 
 
-@every_backend()
-def test_a_solver_resumes_batches_and_keeps_its_shapes(solver, backend, request, monkeypatch):
-    if backend == "resident":
-        request.getfixturevalue("card")
-    elif backend == "on_chip" and getattr(jax.devices()[0], "compute_capability", "") != "9.0":
-        pytest.skip("the Pallas kernel runs only on a Hopper GPU")
-    use_only(backend, monkeypatch)
+def stacked(*leaves):
+    """In NumPy, since JAX would compile a program for each shape."""
+    both = np.stack(numbers(leaves))
+    return jax.random.wrap_key_data(both) if is_key(leaves[0]) else jax.device_put(both)
+
+
+@functools.cache
+def by_hand(name):
+    """A solver, and for both games its first state and its policy after three calls of ``step``."""
+    solver = SOLVERS[name]()
     if hasattr(solver, "optimizer"):
         # The presets' optimizers normalise gradients, which magnifies the rounding of a batch.
         solver = dataclasses.replace(solver, optimizer=optax.sgd)
     if hasattr(solver, "depth"):
         # A second hidden layer only lengthens the compilation.
         solver = dataclasses.replace(solver, depth=1)
-    games, key = two_games(), jax.random.key(0)
-    init = jax.jit(lambda game: solver.init(game, key=key))
-    starts = [init(game) for game in games]
+    init = jax.jit(lambda game: solver.init(game, key=jax.random.key(0)))
 
-    def advance(game, state, count):
-        return solvers.solve(game, solver, count, state=state)
+    @jax.jit
+    def step(game, state):
+        state = solver.step(game, state)
+        return state, solver.policy(game, state)
 
-    alone = [advance(game, state, 3) for game, state in zip(games, starts, strict=True)]
-    resumed = advance(games[0], advance(games[0], starts[0], 1).state, 2)
-    for found, expected in zip(numbers(resumed), numbers(alone[0]), strict=True):
-        np.testing.assert_array_equal(found, expected)
-    kinds = [[(x.shape, x.dtype) for x in numbers(state)] for state in (starts[0], resumed.state)]
-    assert kinds[0] == kinds[1]
+    starts, policies = [init(game) for game in two_games()], []
+    for game, state in zip(two_games(), starts, strict=True):
+        for _ in range(3):
+            state, policy = step(game, state)
+        assert jax.tree.map(jax.typeof, state) == jax.tree.map(jax.typeof, starts[0])
+        policies.append(policy)
+    return solver, jax.tree.map(stacked, *starts), jax.tree.map(stacked, *policies)
 
-    batch = jax.vmap(lambda game: solvers.solve(game, solver, 3, key=key))(jg.stack(games))
-    for index, result in enumerate(alone):
-        assert result.status == batch.status[index] == solvers.Status.DONE
-        assert result.nash_conv >= 0
-        for rows, batched, legal in zip(result.policy, batch.policy, games[0].legal, strict=True):
-            rows = np.asarray(rows)
-            assert (rows >= 0).all()
-            assert not rows[~legal].any()
-            np.testing.assert_allclose(rows.sum(1), 1, rtol=1e-5)
-            np.testing.assert_allclose(np.asarray(batched)[index], rows, atol=1e-3)
+
+@every_backend()
+def test_a_batch_equals_a_loop_and_resumes(name, backend, request, monkeypatch):
+    if backend == "on_chip" and getattr(jax.devices()[0], "compute_capability", "") != "9.0":
+        pytest.skip("the Pallas kernel runs only on a Hopper GPU")
+    solver, starts, expected = by_hand(name)
+    if backend == "resident":
+        request.getfixturevalue("card")
+    use_only(backend, monkeypatch)
+    games = jg.stack(two_games())
+
+    def advance(states, count):
+        return jax.vmap(lambda x, state: solvers.solve(x, solver, count, state=state))(
+            games, states
+        )
+
+    result, resumed = advance(starts, 3), advance(advance(starts, 1).state, 2)
+    for found, wanted in zip(numbers(resumed), numbers(result), strict=True):
+        np.testing.assert_array_equal(found, wanted)
+    assert (np.asarray(result.status) == solvers.Status.DONE).all()
+    assert (np.asarray(result.nash_conv) >= 0).all()
+    for rows, wanted, legal in zip(numbers(result.policy), expected, games.legal, strict=True):
+        assert (rows >= 0).all()
+        assert not rows[:, ~legal].any()
+        np.testing.assert_allclose(rows.sum(-1), 1, rtol=1e-5)
+        np.testing.assert_allclose(rows, wanted, atol=1e-3)
 
 
 # Whatever the solver, the resident kernel lowers to one callback.
 @every_backend(resident=["cfr", "xfp", "mmd"])
-def test_a_solver_lowers_for_accelerators_and_inside_shard_map(solver, backend, monkeypatch):
+def test_a_solver_lowers_for_accelerators_and_inside_shard_map(name, backend, monkeypatch):
+    solver = SOLVERS[name]()
     use_only(backend, monkeypatch)
     hopper = AbstractDevice("NVIDIA H100 80GB HBM3", None, "cuda")
     mesh = AbstractMesh((1,), ("games",), (AxisType.Auto,), abstract_device=hopper)
@@ -126,5 +142,7 @@ def test_the_hot_loop_has_no_scatter(name, platform, monkeypatch):
     assert "scatter" not in traced.lower(lowering_platforms=("tpu", "cuda")).as_text()
 
 
-def test_a_solver_is_public(solver):
-    assert type(solver).__name__ in solvers.__all__
+def test_every_public_solver_is_registered():
+    public = {own for own in map(solvers.__getattr__, solvers.__all__) if isinstance(own, type)}
+    unlisted = {own for own in public if issubclass(own, solvers.Solver)} - {*SOLVERS.values()}
+    assert unlisted == {solvers.Solver, solvers.TabularSolver, solvers.ProjectedReplicator}

@@ -21,7 +21,8 @@ from jaxgames.layouts.gathers import take
 from jaxgames.layouts.layout import Vector
 from jaxgames.policies.plans import policy_bytes
 from jaxgames.rules.tree import Labels
-from jaxgames.sweeps import down_across_up, underflow, vectors
+from jaxgames.sweeps import underflow, vectors
+from jaxgames.sweeps.down_across_up import down
 from jaxgames.sweeps.vectors import Vectors
 
 
@@ -181,7 +182,7 @@ class LockedGame(Game):
         return need(self.base, ListsTerminals)
 
     def _weights(self, player: int) -> Vector:
-        return down_across_up.down(self.base, player, self._locks_or(1, player))
+        return down(self.base, player, self._locks_or(1, player))
 
     def _locks_or(self, free: float, player: int) -> Vector:
         rows = jnp.where(self.locked[player][:, None], self.probabilities[player], free)

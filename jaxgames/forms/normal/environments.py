@@ -20,6 +20,11 @@ from jaxgames.errors import GameError
 from jaxgames.playing.environments import checked_table, environment
 from jaxgames.rules.tree import TERMINAL
 
+# Sampled play needs a last round. This share of the episodes would have gone on beyond it.
+CUT_SHORT = 1e-4
+# Values magnify rounding by 1 / (1 - discount), and an episode counts its steps in 32 bits.
+MAX_DISCOUNT = {"float32": 0.9999, "float64": 0.999999}
+
 
 class NormalFormState(NamedTuple):
     """How many players have moved, and their actions; -1 for the others."""
@@ -81,12 +86,6 @@ class NormalFormEnvironment(TabularEnvironment):
     def history_features(self, state: NormalFormState) -> Float[Array, " H"]:
         moves = jax.nn.one_hot(state.actions, self.num_actions, dtype=jnp.float32)
         return jnp.concatenate([moves.ravel(), self.features(self.observe(state))])
-
-
-# Sampled play needs a last round. This share of the episodes would have gone on beyond it.
-CUT_SHORT = 1e-4
-# Values magnify rounding by 1 / (1 - discount), and an episode counts its steps in 32 bits.
-MAX_DISCOUNT = {"float32": 0.9999, "float64": 0.999999}
 
 
 class IteratedState(NamedTuple):

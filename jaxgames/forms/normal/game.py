@@ -19,6 +19,9 @@ from jaxgames.forms.normal.environments import NormalFormEnvironment
 from jaxgames.layouts.gathers import prepend, stored, take, total, weighted_total
 from jaxgames.rules.tree import Labels
 
+# The name of each player's only infoset.
+INFOSET = "root"
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -48,10 +51,6 @@ class DenseOperator:
     def _in_slots(self, player: int, values: Float[Array, "A *L"]) -> Float[Array, "S *L"]:
         sequence = self.structure.treeplexes[player].layout.sequence
         return take(prepend(0, values), np.maximum(sequence, 0))
-
-
-# The name of each player's only infoset.
-INFOSET = "root"
 
 
 @register_form

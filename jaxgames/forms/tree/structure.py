@@ -15,6 +15,8 @@ from jaxgames.forms.tree.payoff_tables import PayoffTables, payoff_tables
 from jaxgames.layouts.ragged import PathProduct, path_product
 from jaxgames.rules.tree import CHANCE, TERMINAL, Labels, Tree, along_paths, follow_parents
 
+_NODE_TABLES = ("parent", "action", "player", "row")
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class SparseStructure(Structure):
@@ -128,9 +130,6 @@ def pruned(
         name=name,
     )
     return smaller, origins[TERMINAL], origins[CHANCE]
-
-
-_NODE_TABLES = ("parent", "action", "player", "row")
 
 
 def pack_tree(tree: Tree) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -21,6 +21,8 @@ from jaxgames.rules.builder import MAX_TABLE_ENTRIES
 from jaxgames.rules.tree import CHANCE, TERMINAL, Tree
 from jaxgames.sweeps.gains import conditional
 
+Nodes = Int[np.ndarray, " _"]
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -92,9 +94,6 @@ class TreeGadget:
             payoff_table=jnp.hstack([subgame.payoffs, both[:, self.choice]])[:, self.terminals],
             chance_table=subgame.chance,
         )
-
-
-Nodes = Int[np.ndarray, " _"]
 
 
 def cut_tree(game: Any, player: int, infoset: Any, sizes: Mapping[str, Any]) -> Cut:
