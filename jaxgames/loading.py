@@ -101,6 +101,8 @@ def read_game(
         suffix = suffix_of(path, (*GAME_SUFFIXES, ".tsv", _SPOT))
     if suffix == _SPOT:
         return _call_with_spot(builtin_games()["postflop"], path)
+    if suffix == ".npz":
+        import jaxgames.poker  # noqa: F401  (A stored game may be dealt as hold'em is.)
     return read_file(path, max_nodes, load, **reading)
 
 

@@ -117,6 +117,9 @@ def unpack_game(header: Mapping[str, Any], arrays: Arrays, load: Callable[[str],
     given = {name: arrays[name] for name in ("payoffs", "chance") if name in arrays}
     arrays = {k: v.astype(np.float64) if v.dtype.kind == "f" else v for k, v in arrays.items()}
     try:
+        # Earlier releases gave these two public games forms of their own.
+        if header["form"] in {"bidding", "postflop"} - FORMS.keys():
+            header = {**header, "form": "factored"}
         if header["form"] not in FORMS:
             raise GameError(
                 f"its form {header['form']!r} is unknown: the file is damaged, or needs the "

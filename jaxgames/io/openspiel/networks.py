@@ -17,7 +17,6 @@ from jaxgames.core.structure import OpenSpielRows
 from jaxgames.errors import GameError
 from jaxgames.forms.phantom.board import HEX, Board
 from jaxgames.forms.phantom.structure import phantom_structure
-from jaxgames.forms.public.bidding.structure import BiddingStructure
 from jaxgames.io.openspiel.policies import counterpart, usual_counterpart
 from jaxgames.io.openspiel.walk import Node, tensors_at
 from jaxgames.rules.tree import along_paths
@@ -135,7 +134,7 @@ def _computed(game: Game) -> Any:
     structure = game.structure
     if structure.openspiel_rows(0, range(min(1, game.treeplex(0).shape[0]))) is not None:
         return structure.openspiel_rows
-    if isinstance(structure, BiddingStructure) and game.name.startswith("liars_dice("):
+    if game.form == "factored" and game.name.startswith("liars_dice("):
         return _factored_dice(structure)
     if re.fullmatch(rf"{HEX}\([\w=, ]*form='tree'\)", game.name):
         return _hex_tree(game)
@@ -168,13 +167,14 @@ def _hex_tree(game: Game) -> RowSource:
     return source
 
 
-def _factored_dice(structure: BiddingStructure) -> RowSource:
+def _factored_dice(structure: Any) -> RowSource:
     """This form has its own order of rows, and sizes at which no tree can be walked.
 
     A tensor holds the mover, each of the mover's dice from the lowest, and the actions so far.
     """
-    tree, bids = structure.betting, len(structure.betting.bids)
-    faces = np.array([hand.split(",") for hand in structure.hands], int) - 1
+    tree, names = structure.treeplexes[0].tree, structure.treeplexes[0].hands
+    bids = len(tree.bids)
+    faces = np.array([hand.split(",") for hand in names], int) - 1
     hands = np.eye(faces.max() + 1, dtype=bool)[faces].reshape(len(faces), -1)
     made = along_paths(tree.parent, np.r_[0, 1 << tree.action[1:]], np.add)
     decisions = [np.flatnonzero(tree.player == player) for player in range(2)]
