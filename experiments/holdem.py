@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 import solvers
-from experiments.harness import Experiment, Table, argument_parser, count, figure
+from experiments.harness import Experiment, Table, argument_parser, count, figure, unless_diverged
 from jaxgames.poker import head_to_head, limit_holdem
 
 OPPONENTS = ("always_call", "always_raise", "uniform")
@@ -44,9 +44,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     def train(solver: solvers.Solver, iterations: int, folder: Path | None) -> Any:
         result = solvers.run(environment, solver, iterations, key=training_key, checkpoint=folder)
-        if result.status == solvers.Status.DIVERGED:
-            raise SystemExit(f"NFSP diverged at iteration {result.iterations}")
-        return result
+        return unless_diverged(solver, result)
 
     def meet(policy: Any, opponent: Any) -> tuple[float, float]:
         match = head_to_head(environment, policy, opponent, key=match_key, deals=deals)

@@ -15,7 +15,7 @@ import jax
 
 import jaxgames as jg
 import solvers
-from experiments.harness import Experiment, Table, argument_parser, count, figure
+from experiments.harness import Experiment, Table, argument_parser, count, figure, unless_diverged
 
 GAMES = {
     "kuhn_poker": "Kuhn",
@@ -63,8 +63,7 @@ def train(
         record_every=max(1, iterations // RECORDS),
         checkpoint=checkpoint,
     )
-    if result.status == solvers.Status.DIVERGED:
-        raise SystemExit(f"{type(solver).__name__} diverged at iteration {result.iterations}")
+    unless_diverged(solver, result)
     return {
         "iterations": result.trace.iterations,
         "nash_conv": result.trace.nash_conv,

@@ -20,7 +20,7 @@ import jax
 
 import jaxgames as jg
 import solvers
-from experiments.harness import Experiment, Table, argument_parser, count, figure
+from experiments.harness import Experiment, Table, argument_parser, count, figure, unless_diverged
 from experiments.learning import FIRST_SEED, recorded_settings
 
 GAMES = ("dark_hex", "phantom_ttt", "dark_hex(abrupt=True)", "phantom_ttt(abrupt=True)")
@@ -108,8 +108,7 @@ def train(
     began, every = time.process_time(), math.ceil(iterations / records)
     key = jax.random.key(seed)
     result: Any = solvers.solve(game, learner, iterations, key=key, record_every=every)
-    if result.status == solvers.Status.DIVERGED:
-        raise SystemExit(f"{type(learner).__name__} diverged at iteration {result.iterations}")
+    unless_diverged(learner, result)
     return {
         "steps": [steps_in(learner, length, done) for done in result.trace.iterations.tolist()],
         "exploitability": result.trace.nash_conv / 2,

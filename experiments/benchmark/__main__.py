@@ -14,32 +14,22 @@ from collections.abc import Sequence
 
 import jax
 
-from experiments.benchmark.sections import (
-    accelerator,
-    batches,
-    default,
-    games,
-    methods,
-    normal_form,
-    scaling,
-    seeds,
-    waiting,
-)
+from experiments.benchmark.sections import accelerator, batches, methods, single
 from experiments.benchmark.session import LABELS, PEERS, Session
 from experiments.harness import Experiment, Table, argument_parser, figure
 
 SECTIONS = {
-    section.__name__.rpartition(".")[2]: section
+    section.__name__: section
     for section in (
-        games,
-        batches,
-        methods,
-        normal_form,
-        scaling,
-        waiting,
-        default,
-        accelerator,
-        seeds,
+        single.games,
+        batches.batches,
+        methods.methods,
+        batches.normal_form,
+        single.scaling,
+        methods.waiting,
+        methods.default,
+        accelerator.accelerator,
+        batches.seeds,
     )
 }
 ON_CPU = [name for name in SECTIONS if name not in ("accelerator", "seeds")]
@@ -56,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         tables = [
             table
             for name, axes in zip(arguments.sections, panels, strict=False)
-            for table in SECTIONS[name].run(session, axes)
+            for table in SECTIONS[name](session, axes)
         ]
     for axes in panels[count:]:
         axes.remove()
@@ -75,7 +65,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.epilog = "\n".join(f"{name:12} {section.__doc__}" for name, section in SECTIONS.items())
     add = parser.add_argument
     add("--sections", nargs="+", choices=SECTIONS, metavar="NAME", help="of those below")
-    add("--games", nargs="+", choices=games.GAMES, metavar="NAME", help=", ".join(games.GAMES))
+    add("--games", nargs="+", choices=single.GAMES, metavar="NAME", help=", ".join(single.GAMES))
     add("--peers", nargs="*", choices=PEERS, default=PEERS, metavar="NAME", help=", ".join(PEERS))
     add("--time-cap", type=_positive, default=150.0, metavar="S", help="per measurement (150)")
     add("--memory-cap", type=_positive, default=16.0, metavar="GiB", help="of host memory (16)")
@@ -83,7 +73,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     arguments = parser.parse_args(argv)
     usual = ON_CPU if jax.default_backend() == "cpu" else ON_ACCELERATOR
     arguments.sections = list(dict.fromkeys(arguments.sections or usual))
-    arguments.games = arguments.games or (["kuhn"] if arguments.quick else list(games.GAMES))
+    arguments.games = arguments.games or (["kuhn"] if arguments.quick else list(single.GAMES))
     return arguments
 
 

@@ -5,7 +5,6 @@ with ``python -m experiments.benchmark.peers.install gambit``, and run this on a
 exit status is 1 if Gambit's fractions give other equilibria than ours.
 """
 
-import sys
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -15,8 +14,8 @@ import numpy as np
 import jaxgames as jg
 import solvers
 from experiments.benchmark.peers import install
-from experiments.benchmark.populations import measure
 from experiments.benchmark.timing import Findings
+from experiments.benchmark.worker import measure_apart
 from experiments.harness import Experiment, Table, argument_parser, count, figure
 
 # Payoffs are whole numbers below these, so that both programs read the very same game.
@@ -30,18 +29,17 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--games", type=count, default=5, help="of each kind (default: 5)")
     arguments = parser.parse_args(argv)
-    if (python := install.interpreter("gambit")) is None:
-        parser.error("first run: python -m experiments.benchmark.peers.install gambit")
+    (python,) = install.required(parser, "gambit")
     run, size = Experiment("benchmark_enumeration", arguments), 5 if arguments.quick else 10
     rng, rows, differing = np.random.default_rng(arguments.seed), [], []
     drawing, panels = figure(columns=len(FAMILIES), sharey=True)
     for (family, bound), axes in zip(FAMILIES.items(), panels, strict=True):
         tables = rng.integers(bound, size=(arguments.games, 2, size, size)).tolist()
-        call = sys.executable, "enumeration:all_equilibria", [tables], CAP_SECONDS
-        found = {"ours": run.cell(f"{family}, ours", measure, *call)}
+        call = "enumeration:all_equilibria", [tables], CAP_SECONDS
+        found = {"ours": run.cell(f"{family}, ours", measure_apart, *call)}
         for name, rational in PEERS.items():
-            peer = str(python), "peers.gambit_enumeration:all_equilibria", [tables, rational]
-            found[name] = run.cell(f"{family}, {name}", measure, *peer, CAP_SECONDS)
+            peer = "peers.gambit:all_equilibria", [tables, rational]
+            found[name] = run.cell(f"{family}, {name}", measure_apart, *peer, CAP_SECONDS, python)
         for name, own in found.items():
             if "stopped" in own:
                 raise SystemExit(f"{name} was {own['stopped']}: ask for fewer --games")

@@ -5,10 +5,7 @@ time. Install them with ``python -m experiments.benchmark.peers.install gambit o
 run this on an idle machine.
 """
 
-import contextlib
 import functools
-import os
-import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,13 +14,11 @@ import numpy as np
 
 import jaxgames as jg
 import solvers
-from experiments.benchmark import random_tables
-from experiments.benchmark.peers import install
-from experiments.benchmark.processes import Caps, Worker
-from experiments.benchmark.timing import Findings
+from experiments.benchmark.peers import install, random_tables
+from experiments.benchmark.timing import Findings, timed
+from experiments.benchmark.worker import measure_apart
 from experiments.harness import Experiment, Table, argument_parser, count, figure
 
-PEERS = "gambit", "openspiel_psro"
 GAMBIT_METHODS = "enumpure", "ipa", "hp", "logit", "gnm", "enumpoly", "simpdiv", "liap"
 # At its default of 100, OpenSpiel's α-Rank fails on some of these games.
 ALPHA = 1.0
@@ -49,28 +44,22 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--cap", type=count, help="seconds for each method of Gambit (default: 7)")
     arguments = parser.parse_args(argv)
-    if missing := [name for name in PEERS if install.interpreter(name) is None]:
-        parser.error(
-            f"first run: python -m experiments.benchmark.peers.install {' '.join(missing)}"
-        )
-    gambit, openspiel = (str(install.interpreter(name)) for name in PEERS)
+    gambit, openspiel = install.required(parser, "gambit", "openspiel_psro")
     effort = Effort(64, 8, 1, 2) if arguments.quick else Effort(10_000, 10_000, 7, 40)
     seconds, seed = arguments.cap or effort.gambit_seconds, arguments.seed
     run = Experiment("benchmark_general_sum", arguments)
 
+    measure = functools.partial(measure_apart, JAX_ENABLE_X64="true")
     ours, theirs, methods = {}, {}, {}
     for concept in CONCEPTS:
         inputs = [concept, seed, effort.games, effort.openspiel]
-        ours[concept] = run.cell(concept, measure, sys.executable, "general_sum:solve_all", inputs)
+        ours[concept] = run.cell(concept, measure, "general_sum:solve_all", inputs)
         if concept != "nash":
-            call = (
-                "peers.openspiel_general_sum:solve_each",
-                [concept, ALPHA, seed, effort.openspiel],
-            )
-            theirs[concept] = run.cell(f"OpenSpiel {concept}", measure, openspiel, *call)
+            call = "peers.openspiel_python:solve_each", [concept, ALPHA, seed, effort.openspiel]
+            theirs[concept] = run.cell(f"OpenSpiel {concept}", measure, *call, python=openspiel)
     for method in GAMBIT_METHODS:
-        call = "peers.gambit_one_equilibrium:solve_each", [method, seed, effort.gambit, seconds]
-        methods[method] = run.cell(f"Gambit {method}", measure, gambit, *call, 2 * seconds + 3)
+        call = "peers.gambit:solve_each", [method, seed, effort.gambit, seconds]
+        methods[method] = run.cell(f"Gambit {method}", measure, *call, 2 * seconds + 3, gambit)
 
     tables = nash_table(ours["nash"], methods), joint_table(ours, theirs, seed)
     drawing, panels = figure(1, 2)
@@ -82,19 +71,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     run.report(tables, drawing)
 
 
-def measure(python: str, function: str, inputs: list[Any], seconds: float = 600) -> dict[str, Any]:
-    """The findings of a new process, in which no cache hides the compile time."""
-    environment = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false", "JAX_ENABLE_X64": "true"}
-    with contextlib.closing(Worker(python, environment)) as worker:
-        return worker.call(function, inputs, Caps(seconds, gibibytes=8))
-
-
 def solve_all(concept: str, seed: int, games: int, sample: int) -> Findings:
     """The times per game of a first call, which compiles, and of a second; and the answers."""
     tables = random_tables.draw(seed, games)
     batch = jg.normal_form(tables[0]).with_payoffs(tables)
     for label in ("first", "times"):
-        found, times = random_tables.timed(lambda: jax.device_get(CONCEPTS[concept](batch)))
+        found, times = timed(lambda: jax.device_get(CONCEPTS[concept](batch)))
         yield {label: [own / games for own in times]}
     if concept == "nash":
         mixtures = np.concatenate(found.policy, 1)

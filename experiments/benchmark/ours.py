@@ -22,8 +22,8 @@ import numpy as np
 import jaxgames as jg
 import solvers
 from experiments.benchmark.timing import MAX_ITERATIONS, Contender, Findings, rate, stopwatch
-from experiments.harness import all_devices
-from solvers.engine import paths
+from experiments.harness import XLA_PATHS, all_devices, only_paths, random_batch
+from jaxgames.playing import episodes as playing
 
 # The backend starts here, so that no measurement includes that.
 jax.block_until_ready(jax.device_put(0.0))
@@ -32,17 +32,13 @@ SCHEDULE_ITERATIONS = 1000
 
 
 def make_game(spec: Any, batch: int | None = None, seed: int = 0) -> jg.Game:
-    keys = None if batch is None else jax.random.split(jax.random.key(seed), batch)
     if isinstance(spec, str):
         game = jg.load(spec)
     elif "matrix" in spec:
         game = jg.zero_sum(np.array(spec["matrix"]))
     else:
         game = jg.normal_form(np.zeros((len(spec["shape"]), *spec["shape"])))
-    if keys is not None:
-        draw = functools.partial(jg.random_payoffs, game=game, zero_sum=game.num_players == 2)
-        game = jax.jit(jax.vmap(draw))(keys)
-    return jax.block_until_ready(game)
+    return jax.block_until_ready(game if batch is None else random_batch(game, batch, seed))
 
 
 def make_solver(name: str | None) -> solvers.Solver | None:
@@ -116,9 +112,8 @@ class OnPath(Solve):
 
     def __init__(self, spec: str, size: int, solver: str, path: str) -> None:
         super().__init__(spec, solver, size)
-        self.paths = ("lanes", "plain") if path == "XLA" else (path,)
-        offered = tuple(own for own in paths.BACKENDS if own.name in (path, "lanes", "plain"))
-        self.without_others = mock.patch.object(paths, "BACKENDS", offered)
+        self.paths = XLA_PATHS if path == "XLA" else (path,)
+        self.without_others = only_paths(path)
 
     def advance(self, iterations: int) -> None:
         with self.without_others:
@@ -217,7 +212,7 @@ def episodes(spec: str, batch: int, seed: int, effort: list[Any]) -> Findings:
 def stock_threefry(spec: str, batch: int, seed: int, effort: list[Any]) -> Findings:
     """The time of episodes with JAX's own Threefry over that with ours."""
     stock, ours = _Episodes(spec, batch, seed), _Episodes(spec, batch, seed)
-    with mock.patch("jaxgames.playing.episodes.fast_key", lambda key: key):
+    with mock.patch.object(playing, "fast_key", lambda key: key):
         stock.advance(1)
     yield {"ratio": _in_turns(stock.advance, ours.advance, 10, effort)}
 

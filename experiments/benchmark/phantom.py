@@ -7,13 +7,13 @@ not run here. Each game has a process of its own. Run it on an idle machine.
 import statistics
 import time
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
 
 import jaxgames as jg
-from experiments.benchmark import memory
+from experiments.benchmark.timing import Findings
+from experiments.benchmark.worker import measure_apart, peak_bytes
 from experiments.harness import Experiment, Table, argument_parser, figure
 
 # Player 0's value under uniform play, and each player's best response to it.
@@ -32,7 +32,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parser.parse_args(argv)
     run, rows = Experiment("benchmark_phantom", arguments, ("games",)), []
     for spec in arguments.games or list(KNOWN)[: 1 if arguments.quick else None]:
-        rows.append([spec, *run.cell(spec, memory.apart(evaluated), spec).values()])
+        found = run.cell(spec, measure_apart, "phantom:evaluated", [spec])
+        if "stopped" in found:
+            raise SystemExit(f"{spec} was {found['stopped']}")
+        rows.append([spec, *found.values()])
     header = ["game", "load s", "compile s", "NashConv s", "peak GB", "largest error"]
     drawing, (axes,) = figure(1, 1)
     axes.barh([row[0] for row in rows], [row[3] for row in rows])
@@ -40,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     run.report([Table("The uniform policy", header, rows)], drawing)
 
 
-def evaluated(spec: str) -> dict[str, Any]:
+def evaluated(spec: str) -> Findings:
     times = [time.perf_counter()]
     game = jg.load(spec)
     jax.block_until_ready(game.structure.tables)
@@ -49,13 +52,13 @@ def evaluated(spec: str) -> dict[str, Any]:
         times.append(time.perf_counter())
         gains = np.asarray(jg.deviation_gains(game, policy))
     load, first, *later = np.diff([*times, time.perf_counter()])
-    peak, values = memory.peak_bytes(), np.asarray(jg.expected_values(game, policy))
-    return {
+    peak, values = peak_bytes(), np.asarray(jg.expected_values(game, policy))
+    yield {
         "load": load,
         "compile": first - statistics.median(later),
         "seconds": statistics.median(later),
         "peak": peak and peak / 1e9,
-        "error": abs(np.array([values[0], *(values + gains)]) - KNOWN[spec]).max(),
+        "error": float(abs(np.array([values[0], *(values + gains)]) - KNOWN[spec]).max()),
     }
 
 

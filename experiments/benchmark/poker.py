@@ -4,8 +4,6 @@ It also measures how both grow with the number of hands. Run it on an idle machi
 """
 
 import math
-import statistics
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +12,8 @@ import numpy as np
 
 import jaxgames as jg
 import solvers
-from experiments.benchmark import memory
+from experiments.benchmark.timing import timed
+from experiments.benchmark.worker import peak_bytes
 from experiments.harness import Experiment, Table, argument_parser, figure
 from jaxgames.forms.public.dealt.game import FactoredGame
 from jaxgames.forms.public.dealt.structure import Deck, factored_structure
@@ -79,12 +78,10 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def to_target(board: str | list[str], repeats: int) -> dict[str, Any]:
     """Builds one river or a batch, and solves it with the default solver."""
-    began = time.perf_counter()
-    game = jax.block_until_ready(river_poker(board, **BETTING))
-    build = time.perf_counter() - began
+    build, _, game = repeated(lambda: river_poker(board, **BETTING), 1)
     # The number of iterations is not compiled in. The first call also builds the index tables.
-    compiling = timed(lambda: solvers.solve(game, iterations=0, target=TARGET), 1)[0]
-    wall, processor, result = timed(lambda: solvers.solve(game, target=TARGET), repeats)
+    compiling = repeated(lambda: solvers.solve(game, iterations=0, target=TARGET), 1)[0]
+    wall, processor, result = repeated(lambda: solvers.solve(game, target=TARGET), repeats)
     figures = {
         "rivers": math.prod(game.batch_shape),
         "build": build,
@@ -94,7 +91,7 @@ def to_target(board: str | list[str], repeats: int) -> dict[str, Any]:
         "iterations": np.max(result.iterations),
         "share": 100 * np.max(result.nash_conv) / 2 / POT,
     }
-    return {"figures": figures, "peak_bytes": memory.peak_bytes()}
+    return {"figures": figures, "peak_bytes": peak_bytes()}
 
 
 def leduc_iteration(ranks: int, iterations: int) -> dict[str, Any]:
@@ -117,7 +114,7 @@ def cfr_iteration(game: FactoredGame, iterations: int) -> dict[str, Any]:
     """The cost of an iteration, as the mean over a whole solve, and the memory of that solve."""
     solve = jax.jit(lambda game: solvers.solve(game, solvers.CFR(), iterations).nash_conv)
     compiled = solve.lower(game).compile()
-    wall, processor, _ = timed(lambda: compiled(game), 3)
+    wall, processor, _ = repeated(lambda: compiled(game), 3)
     sizes: Any = compiled.memory_analysis()
     return {
         "hands": len(game.hands),
@@ -127,15 +124,11 @@ def cfr_iteration(game: FactoredGame, iterations: int) -> dict[str, Any]:
     }
 
 
-def timed(work: Callable[[], Any], repeats: int) -> tuple[float, float, Any]:
+def repeated(work: Callable[[], Any], repeats: int) -> tuple[float, float, Any]:
     """The median wall and CPU seconds of some calls, and the last result."""
-    wall, processor = [], []
-    for _ in range(repeats):
-        began, used = time.perf_counter(), time.process_time()
-        result = jax.block_until_ready(work())
-        wall.append(time.perf_counter() - began)
-        processor.append(time.process_time() - used)
-    return statistics.median(wall), statistics.median(processor), result
+    calls = [timed(lambda: jax.block_until_ready(work())) for _ in range(repeats)]
+    wall, processor = np.median([times for _, times in calls], axis=0)
+    return wall, processor, calls[-1][0]
 
 
 if __name__ == "__main__":

@@ -5,23 +5,19 @@ simulation, and is stopped at a cap, which then gives a lower bound on the ratio
 ``python -m experiments.benchmark.peers.install openspiel_psro``, and run this on an idle machine.
 """
 
-import contextlib
-import os
-import sys
-import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+import functools
+from collections.abc import Sequence
 
 import jax
 
 import jaxgames as jg
 import solvers
 from experiments.benchmark.peers import install
-from experiments.benchmark.processes import Caps, Worker
+from experiments.benchmark.timing import Findings, timed
+from experiments.benchmark.worker import measure_apart
 from experiments.harness import Experiment, Table, argument_parser, count, figure
 
 TARGET = 0.17
-PEER = "openspiel_psro"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -31,15 +27,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         "--simulations", type=count, default=1000, help="its episodes per cell (default: 1,000)"
     )
     arguments = parser.parse_args(argv)
-    if (python := install.interpreter(PEER)) is None:
-        parser.error(f"first run: python -m experiments.benchmark.peers.install {PEER}")
+    (python,) = install.required(parser, "openspiel_psro")
     name, cap = ("kuhn_poker", 60) if arguments.quick else ("leduc_poker", 600)
     run = Experiment("benchmark_populations", arguments)
-    ours = run.cell("ours", measure, sys.executable, "populations:to_target", [name], 600)
+    ours = run.cell("ours", measure_apart, "populations:to_target", [name])
     inputs = [name, TARGET, arguments.simulations, arguments.seed]
-    peer = run.cell(
-        "OpenSpiel", measure, str(python), f"peers.{PEER}:to_target", inputs, arguments.cap or cap
-    )
+    call = "peers.openspiel_python:psro_to_target", inputs, arguments.cap or cap, python
+    peer = run.cell("OpenSpiel", measure_apart, *call)
     if "seconds" not in peer:
         raise SystemExit("OpenSpiel finished no iteration: raise --cap")
 
@@ -67,20 +61,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     run.report([table], drawing)
 
 
-def measure(python: str, function: str, inputs: list[Any], seconds: float) -> dict[str, Any]:
-    """The findings of a new process, in which no cache hides the compile time."""
-    environment = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
-    with contextlib.closing(Worker(python, environment)) as worker:
-        return worker.call(function, inputs, Caps(seconds, gibibytes=8))
-
-
-def to_target(name: str) -> Iterator[dict[str, Any]]:
+def to_target(name: str) -> Findings:
     """The seconds of the first solve, which compiles, and of a second."""
-    game = jg.load(name)
+    solve = functools.partial(solvers.solve, jg.load(name), solvers.PSRO(), target=TARGET)
     for label in ("first", "again"):
-        began = time.perf_counter()
-        result = jax.block_until_ready(solvers.solve(game, solvers.PSRO(), target=TARGET))
-        yield {label: time.perf_counter() - began}
+        result, (seconds, _) = timed(lambda: jax.block_until_ready(solve()))
+        yield {label: seconds}
     yield {"iterations": int(result.iterations), "nash_conv": float(result.nash_conv)}
 
 

@@ -5,11 +5,11 @@ A walk calls ``expand`` once for each node, so the rules alone bound its speed. 
 
 import importlib.util
 import itertools
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jaxgames as jg
+from experiments.benchmark.timing import timed
 from experiments.harness import Experiment, Table, argument_parser, figure
 
 Node = jg.Chance | jg.Decision | jg.Terminal
@@ -116,9 +116,7 @@ def load_seconds(ours: str, theirs: str) -> list[Any]:
 
 
 def _seconds(function: Callable[[Any], Any], argument: Any) -> float:
-    began = time.process_time()
-    function(argument)
-    return time.process_time() - began
+    return timed(function, argument)[1][1]
 
 
 def _expand_all(rules: jg.Rules) -> None:

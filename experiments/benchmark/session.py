@@ -1,18 +1,24 @@
-"""One run of the benchmark: who takes part, where each measurement runs, and the targets."""
+"""One run of the benchmark: who takes part, where each measurement runs, and the targets.
+
+A measurement's findings are a cell. The functions at the end read figures out of cells, and word
+them; a missing figure is None all the way through.
+"""
 
 import argparse
 import functools
 import hashlib
 import importlib.util
+import math
 import os
 import shutil
+import statistics
 import sys
 from typing import Any, NamedTuple
 
 import jax
 
 from experiments.benchmark.peers import install
-from experiments.benchmark.processes import ROOT, Caps, MeasurementError, Worker
+from experiments.benchmark.worker import NO_CACHE, ROOT, Caps, MeasurementError, Worker
 from experiments.harness import Experiment
 
 OURS, OPENSPIEL, YARDSTICK = "jaxgames", "openspiel", "yardstick"
@@ -26,6 +32,9 @@ LABELS = {
     YARDSTICK: "C yardstick",
 }
 PEERS = tuple(name for name in LABELS if name != OURS)
+
+# float32 against float64, over the few iterations that are compared.
+AGREEMENT = 1e-3
 
 Cell = dict[str, Any]
 
@@ -55,11 +64,8 @@ class Session:
 
     def __init__(self, experiment: Experiment, arguments: argparse.Namespace) -> None:
         self.experiment, self.quick, self.seed = experiment, arguments.quick, arguments.seed
-        self.caps, self.patience = (
-            Caps(arguments.time_cap, arguments.memory_cap),
-            arguments.patience,
-        )
-        self.games = arguments.games
+        self.caps = Caps(arguments.time_cap, arguments.memory_cap)
+        self.games, self.patience = arguments.games, arguments.patience
         self.on_cpu = jax.default_backend() == "cpu"
         self.effort = [0.005, 2] if self.quick else [0.2 if self.on_cpu else 0.1, 5]
         self.targets: list[Target] = []
@@ -104,8 +110,7 @@ class Session:
     ) -> Cell:
         role = "alone" if alone else python
         if role not in self._workers or not self._workers[role].is_open:
-            # A cache would hide the compile time.
-            cache = {} if self.quick else {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+            cache = {} if self.quick else NO_CACHE
             self._workers[role] = Worker(python, {**os.environ, **cache})
         cell = self._workers[role].call(function, args, caps)
         if alone:
@@ -114,12 +119,56 @@ class Session:
         return {key: value for key, value in cell.items() if key != "peak_bytes"}
 
 
+def median(cell: Cell, key: str = "iteration") -> float | None:
+    return statistics.median(cell[key]) if cell.get(key) else None
+
+
+def reached_in(cell: Cell) -> float | None:
+    return median(cell, "seconds") if cell.get("reached") else None
+
+
+def ratio(above: float | None, below: float | None) -> float | None:
+    return None if above is None or not below else above / below
+
+
+def agrees(cell: Cell, other: Cell) -> bool | None:
+    if "nash_conv" not in cell or "nash_conv" not in other:
+        return None
+    return math.isclose(cell["nash_conv"], other["nash_conv"], rel_tol=AGREEMENT)
+
+
+def duration(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    units = (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
+    name, size = next((unit for unit in units if seconds >= 0.9995 * unit[1]), units[-1])
+    return f"{seconds:,.0f} s" if seconds >= 100 else f"{seconds / size:.3g} {name}"
+
+
+def timing(cell: Cell, key: str = "iteration", per: float = 1) -> str | None:
+    """The median and half the range of the samples, or why there are none."""
+    if not (middle := median(cell, key)):
+        return cell.get("stopped")
+    spread = (max(cell[key]) - min(cell[key])) / 2 / middle
+    return f"{duration(middle / per)}" + (f" ± {spread:.0%}" if len(cell[key]) > 1 else "")
+
+
+def time_to_target(cell: Cell) -> str | None:
+    if cell.get("reached") is False:
+        return f"> {duration(cell['seconds'][0])} ({cell['nash_conv']:.1e})"
+    return timing(cell, "seconds")
+
+
+def mebibytes(size: int | None) -> int | None:
+    return None if size is None else round(size / 2**20)
+
+
 def _python(name: str) -> str | None:
     """The interpreter in which a solver runs, if it is installed."""
     if name in install.REQUIREMENTS:
         python = install.interpreter(name)
         return None if python is None else str(python)
-    if name == YARDSTICK and not (install.YARDSTICK.is_dir() and shutil.which("gcc")):
+    if name == YARDSTICK and not shutil.which("gcc"):
         return None
     return sys.executable if name == OURS or importlib.util.find_spec("pyspiel") else None
 

@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
-from experiments.benchmark import memory
-from experiments.benchmark.worker import lookup
+from experiments.benchmark.worker import lookup, peak_bytes, resident_bytes
 
 Findings = Iterator[dict[str, Any]]
 
@@ -46,23 +45,28 @@ class Contender:
         return {}
 
 
+def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[float]]:
+    """The answer, and the seconds that it took on the clock and on all cores together."""
+    clock, cores = time.perf_counter(), time.process_time()
+    answer = work(*arguments)
+    return answer, [time.perf_counter() - clock, time.process_time() - cores]
+
+
 def stopwatch(work: Callable[[], Any]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
+    return timed(work)[1][0]
 
 
 def profile(name: str, arguments: list[Any], checked: int, effort: list[Any]) -> Findings:
     """Builds a contender and measures it, with its NashConv after ``checked`` iterations."""
     build = lookup(name)
-    baseline, began = memory.resident_bytes(), time.perf_counter()
+    baseline, began = resident_bytes(), time.perf_counter()
     contender = build(*arguments)
     yield {"build": time.perf_counter() - began, "baseline_bytes": baseline}
 
     first = stopwatch(lambda: contender.advance(1))
     rest = checked if contender.restarts else checked - 1
     each = contender.seconds(rest) / rest
-    yield {"iteration": [each], "peak_bytes": memory.peak_bytes(), **contender.facts()}
+    yield {"iteration": [each], "peak_bytes": peak_bytes(), **contender.facts()}
     yield {"nash_conv": contender.nash_conv()}
 
     trials = [rate(contender, *effort) | {"tuning": tuning} for tuning in contender.tunings()]

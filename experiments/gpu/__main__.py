@@ -17,9 +17,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from experiments.benchmark.__main__ import main as benchmark
-from experiments.benchmark.processes import ROOT
+from experiments.benchmark.worker import ROOT
 from experiments.gpu import dry
-from experiments.harness import argument_parser, machine
+from experiments.harness import argument_parser, capabilities, device, versions
 
 TESTS = ("tests/resident", "tests/engine/test_on_chip.py::test_the_kernel_equals_the_steps")
 # With the section's own deadline, these add up to less than ten minutes.
@@ -40,13 +40,13 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _on_the_card(arguments: argparse.Namespace) -> None:
-    if not machine.capabilities():
-        kind = machine.device()["kind"]
+    if not capabilities():
+        kind = device()["kind"]
         raise SystemExit(f"JAX finds no NVIDIA GPU, only {kind}; --dry needs none")
     report = arguments.out / "gpu-tests.txt"
     report.parent.mkdir(parents=True, exist_ok=True)
     outcome = _test(report)
-    verdict = f"The tests on {machine.device()['kind']} {outcome}; see {report}"
+    verdict = f"The tests on {device()['kind']} {outcome}; see {report}"
     print(verdict, file=sys.stderr)
     options = ["--sections", "accelerator", "--peers", "--time-cap", str(MEASUREMENT_SECONDS)]
     options += ["--fresh", "--out", str(arguments.out), *["--quick"] * arguments.quick]
@@ -59,19 +59,9 @@ def _on_the_card(arguments: argparse.Namespace) -> None:
 
 
 def _test(report: Path) -> str:
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-v",
-        "-rs",
-        "-n",
-        "auto",
-        "--maxprocesses=8",
-        *TESTS,
-    ]
+    command = [sys.executable, "-m", "pytest", "-v", "-rs", "-nauto", "--maxprocesses=8", *TESTS]
     with report.open("w") as log:
-        print(machine.device(), machine.versions(), file=log, flush=True)
+        print(device(), versions(), file=log, flush=True)
         tests = subprocess.Popen(command, cwd=ROOT, stdout=log, stderr=log, start_new_session=True)
     try:
         return "failed" if tests.wait(TEST_SECONDS) else "passed"

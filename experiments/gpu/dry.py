@@ -1,26 +1,37 @@
-"""Compiles the programs that an H100 would run, on a machine without one, and counts their work."""
+"""Compiles the programs that an H100 would run, on a machine without one, and counts their work.
+
+The cases have every form, every family of solvers, and the general-sum concepts.
+"""
 
 import argparse
 import functools
 import importlib.util
 import time
 import traceback
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 from unittest import mock
 
 import jax
 from jax.experimental import topologies
 from matplotlib.ticker import EngFormatter
 
+import jaxgames as jg
 import solvers
-from experiments.benchmark.figures import draw_bars
-from experiments.gpu.cases import CASES, GAMES, Case
+from experiments.benchmark.postflop_solvers import SPOT
 from experiments.gpu.hlo import Program
-from experiments.harness import Experiment, Table, figure
+from experiments.harness import (
+    XLA_PATHS,
+    Experiment,
+    Table,
+    draw_bars,
+    figure,
+    only_paths,
+    random_batch,
+)
 from jaxgames.forms.forest import join_games
 from jaxgames.tracing import tuned_for
-from solvers.engine import backends, paths
+from solvers.engine import paths
 from solvers.engine.batch import Batch, flat_batch
 from solvers.engine.dispatch import solve_batch
 from solvers.engine.loop import Budget
@@ -29,6 +40,7 @@ from solvers.engine.resident import driver
 from solvers.engine.resident.driver import counts
 from solvers.learning.learner import Learner
 from solvers.many import run_forest
+from solvers.registry import family
 from solvers.solving import checked_budget
 
 Counts = dict[str, Any]
@@ -52,9 +64,93 @@ H100 = {
     "memory_bandwidth": 3_352_000_000_000,
     "device_memory_size": 79 * 2**30,
 }
-XLA_BACKENDS = (backends.LANES, backends.PLAIN)
 # Marks a solver's step, so that its loop can be found in the compiled program.
 SCOPE = "solver_step"
+
+
+def _matrices(*shape: int) -> jg.Game:
+    return random_batch(jg.random_normal_form(jax.random.key(0), shape), 1024)
+
+
+def _spot(**changes: Any) -> jg.Game:
+    return jg.poker.postflop(**SPOT | changes)
+
+
+GAMES: dict[str, Callable[[], Any]] = {
+    "1,024 matrices of 10 × 10": lambda: _matrices(10, 10),
+    "1,024 games of 3 × 3 × 3": lambda: _matrices(3, 3, 3),
+    "1,024 tables of 10 × 10": lambda: _matrices(10, 10).payoffs[:, 0],
+    "Kuhn": lambda: jg.load("kuhn_poker"),
+    "4,096 Kuhn games": lambda: random_batch(jg.load("kuhn_poker"), 4096),
+    "Kuhn with 3 players": lambda: jg.load("kuhn_poker(players=3)"),
+    "Kuhn with a lock": lambda: jg.lock(jg.load("kuhn_poker"), {1: {"Q bet": "call"}}),
+    "Leduc": lambda: jg.load("leduc_poker"),
+    "4,096 Leduc games": lambda: random_batch(jg.load("leduc_poker"), 4096),
+    "Leduc with 30 ranks": lambda: jg.load("leduc_poker(ranks=30)"),
+    "Goofspiel with 5 cards": lambda: jg.load("goofspiel(5)"),
+    "Liar's dice": lambda: jg.load("liars_dice"),
+    "factored Liar's dice": lambda: jg.load("liars_dice(form='factored')"),
+    "a river": lambda: jg.load("river_poker"),
+    "a tiny turn": lambda: _spot(ranges=["AA,76s", "JTs"], bets="a"),
+    "a turn": _spot,
+    "a flop": lambda: _spot(board="Td6d5c", bets="50%", raises="a"),
+    "dark hex of 2 × 2": lambda: jg.load("dark_hex(rows=2, columns=2)"),
+    "dark hex": lambda: jg.load("dark_hex"),
+    "limit hold'em": lambda: jg.load("limit_holdem"),
+    "a forest of 8 trees": lambda: [jg.random_tree(seed, depth=4) for seed in range(8)],
+}
+
+
+class Case(NamedTuple):
+    """A solver or a function by its name in ``solvers``, with options, on one of ``GAMES``."""
+
+    method: str
+    game: str
+    options: Mapping[str, Any] = {}
+    quick: bool = False
+
+    @property
+    def name(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
+        return f"{self.method}{f'({options})' if options else ''} on {self.game}"
+
+
+CASES = (
+    # Between them, these have every form and every family.
+    Case("JointPlay", "1,024 games of 3 × 3 × 3", quick=True),
+    Case("XFP", "Kuhn with a lock", quick=True),
+    Case("MMD", "a river", quick=True),
+    Case("CompactDCFR", "a tiny turn", quick=True),
+    Case("CFR", "dark hex of 2 × 2", quick=True),
+    Case("CFR", "a forest of 8 trees", quick=True),
+    Case("DoubleOracle", "Kuhn", quick=True),
+    Case("DQN", "Kuhn", quick=True),
+    # The forms at their usual sizes.
+    Case("CFR", "1,024 matrices of 10 × 10"),
+    Case("CFR", "Kuhn"),
+    Case("CFRPlus", "4,096 Kuhn games"),
+    Case("CFR", "Leduc"),
+    Case("CFR", "4,096 Leduc games"),
+    Case("CFR", "Goofspiel with 5 cards"),
+    Case("CFR", "Liar's dice"),
+    Case("CFR", "factored Liar's dice"),
+    Case("CFR", "Leduc with 30 ranks"),
+    Case("CompactDCFR", "a turn"),
+    Case("CompactDCFR", "a flop"),
+    Case("CFR", "dark hex"),
+    # Other solvers.
+    *(Case(name, "Leduc") for name in ("PDCFRPlus", "RNaD", "PSRO", "XDO")),
+    *(Case(learner.__name__, "Leduc") for learner in family("learning").values()),
+    Case("NFSP", "limit hold'em"),
+    # The concepts.
+    Case("nash_equilibrium", "1,024 games of 3 × 3 × 3", quick=True),
+    Case("nash_equilibrium", "Kuhn with 3 players"),
+    Case("correlated_equilibrium", "1,024 games of 3 × 3 × 3", quick=True),
+    Case("correlated_equilibrium", "1,024 games of 3 × 3 × 3", {"objective": "entropy"}),
+    Case("alpha_rank", "1,024 games of 3 × 3 × 3", {"alpha": 10}, quick=True),
+    Case("nash_averaging", "1,024 tables of 10 × 10", {"tasks": True}),
+    Case("qre", "Leduc", {"temperature": 0.1}),
+)
 
 
 @functools.cache
@@ -132,7 +228,7 @@ def solve_counts(game: Any, solver: solvers.Solver, fallback: bool) -> dict[str,
 
 def _on_kernel(batch: Batch, budget: Budget) -> dict[str, Counts]:
     began, route = time.process_time(), paths.choose(batch)
-    if route.backend in XLA_BACKENDS:
+    if route.path in XLA_PATHS:
         return {}
     facts = compiled(solve_batch, batch, budget)[1] | {"path": route.path}
     if route.path == "resident":
@@ -142,10 +238,8 @@ def _on_kernel(batch: Batch, budget: Budget) -> dict[str, Counts]:
 
 
 def _on_xla(solver: solvers.Solver, function: Callable, *arguments: Any) -> Counts:
-    with (
-        mock.patch.object(paths, "BACKENDS", XLA_BACKENDS),
-        mock.patch.object(type(solver), "step", jax.named_call(type(solver).step, name=SCOPE)),
-    ):
+    marked = jax.named_call(type(solver).step, name=SCOPE)
+    with only_paths(), mock.patch.object(type(solver), "step", marked):
         program, facts = compiled(function, *arguments)
     return facts | program.iteration(SCOPE)._asdict()
 

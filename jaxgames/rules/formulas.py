@@ -116,13 +116,6 @@ class Parameters(NamedTuple):
     values: Float[np.ndarray, " K"]
 
 
-def _apply(operation: int, left: Any, right: Any) -> Any:
-    """One of ``OPERATIONS``. What is not finite is reported once it reaches a table."""
-    function = getattr(np, OPERATIONS[operation])
-    with np.errstate(all="ignore"):
-        return function(*(left, right)[: function.nin])
-
-
 class Recorder:
     """Numbers the slots as they come. ``values`` has what each is worth at the start."""
 

@@ -57,25 +57,6 @@ def walk(
     return walker.finish()
 
 
-@contextlib.contextmanager
-def _counter(label: str, *, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Gives a function that shows a count of nodes on standard error, once the walk is long."""
-    if not shown or sys.stderr is None:
-        yield lambda nodes: None
-        return
-    from tqdm import tqdm
-
-    with tqdm(
-        desc=f"compiling {label}",
-        unit=" nodes",
-        unit_scale=True,
-        delay=_QUIET_SECONDS,
-        mininterval=_TERMINAL_SECONDS if sys.stderr.isatty() else _LOG_SECONDS,
-        miniters=1,
-    ) as bar:
-        yield lambda nodes: bar.update(nodes - bar.n)
-
-
 class _Walker(NodeList):
     """Call ``advance`` until ``complete``, then ``finish``."""
 

@@ -2,16 +2,17 @@ import contextlib
 import itertools
 import json
 import os
+import shutil
 import sys
 
 import pytest
 
 from experiments.benchmark import timing
 from experiments.benchmark.__main__ import SECTIONS, main
-from experiments.benchmark.figures import duration
 from experiments.benchmark.peers import install
-from experiments.benchmark.processes import Caps, MeasurementError, Worker
-from experiments.benchmark.sections import default, scaling
+from experiments.benchmark.sections import methods, single
+from experiments.benchmark.session import duration
+from experiments.benchmark.worker import Caps, MeasurementError, Worker
 
 KUHN = ["peers.openspiel:Solver", ["kuhn_poker"]]
 ENDLESS = ("timing:step_to_target", [*KUHN, -1, 20])
@@ -40,6 +41,16 @@ def test_a_quick_run_of_every_section_agrees_with_openspiel(tmp_path, monkeypatc
     assert cells["Kuhn to the target, OpenSpiel C++"]["nash_conv"] <= 1e-3
     assert len(record["tables"]) > len(SECTIONS)
     assert path.with_name("figure.png").exists()
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="it is compiled from C")
+def test_the_c_yardstick_takes_openspiels_steps(worker):
+    solvers = [("peers.yardstick:Solver", ["leduc_poker", lanes]) for lanes in (1, 16)]
+    *found, expected = (
+        worker.call("timing:run_for", [*solver, 5], Caps(600, 16))["nash_conv"]
+        for solver in (*solvers, ("peers.openspiel:Solver", ["leduc_poker"]))
+    )
+    assert found == pytest.approx([expected] * 2, rel=1e-4)
 
 
 def test_an_endless_measurement_is_stopped_at_the_time_cap(worker):
@@ -97,7 +108,7 @@ def test_taking_turns_is_fair_on_a_machine_that_slows(same_count, monkeypatch):
 def test_growth_is_scaled_to_ten_times_the_histories():
     small = {"histories": 10, "build": 1, "baseline_bytes": 5, "peak_bytes": 6}
     large = small | {"histories": 1000, "build": 100, "peak_bytes": 9}
-    assert scaling._growth(small, large, 10_000) == pytest.approx([10, 100, 2])
+    assert single._growth(small, large, 10_000) == pytest.approx([10, 100, 2])
 
 
 def test_a_solver_that_gives_up_early_does_not_score_as_fast():
@@ -105,7 +116,7 @@ def test_a_solver_that_gives_up_early_does_not_score_as_fast():
         return {"seconds": [seconds], "reached": reached}
 
     cells = {"a": [cell(1), cell(4)], "b": [cell(9), cell(1, reached=False)]}
-    assert default._scores(cells) == pytest.approx({"a": 1, "b": 3})
+    assert methods._scores(cells) == pytest.approx({"a": 1, "b": 3})
 
 
 def test_a_duration_takes_the_unit_that_fits():

@@ -8,13 +8,14 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from experiments.benchmark.peers import install
+from experiments import harness
+from experiments.benchmark.peers import cuda_yardstick
+from experiments.benchmark.sections import accelerator
 from experiments.benchmark.session import Session
 from experiments.gpu import __main__ as command
 from experiments.gpu import dry
-from experiments.gpu.cases import CASES, GAMES
+from experiments.gpu.dry import CASES, GAMES
 from experiments.gpu.hlo import Program
-from experiments.harness import machine
 from solvers.engine import paths
 from solvers.registry import FAMILIES, family
 
@@ -89,7 +90,7 @@ def test_a_contender_is_offered_no_kernel_but_its_own():
 
 
 def test_without_a_card_it_says_so_at_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "capabilities", set)
+    monkeypatch.setattr(command, "capabilities", set)
     with pytest.raises(SystemExit, match="no NVIDIA GPU"):
         command.main(["--out", str(tmp_path / "results")])
     assert not (tmp_path / "results").exists()
@@ -102,18 +103,17 @@ def test_a_time_counts_only_with_the_right_nash_conv(tmp_path, monkeypatch, caps
         gap = 0.7 if path == "registers" else 0.5
         return {"iteration": [each], "call": 0.0, "compile": 3.0, "nash_conv": gap}
 
-    (tmp_path / "gpu_limit.py").touch()
-    monkeypatch.setattr(install, "YARDSTICK", tmp_path)
     monkeypatch.setattr(Session, "measure", made_up)
     monkeypatch.setattr("jax.default_backend", lambda: "gpu")
-    monkeypatch.setattr(machine, "capabilities", lambda: {"9.0"})
+    for module in (command, accelerator):
+        monkeypatch.setattr(module, "capabilities", lambda: {"9.0"})
     monkeypatch.setattr(command, "TEST_SECONDS", 0)
     with pytest.raises(SystemExit, match=r"registers.* finds a NashConv of 0\.7"):
         command.main(["--out", str(tmp_path)])
 
     assert "were stopped after 0 s" in capsys.readouterr().out
     (path,) = tmp_path.glob("benchmark/*/results.json")
-    assert f"CFR on {machine.device()['kind']}" in path.with_name("table.md").read_text()
+    assert f"CFR on {harness.device()['kind']}" in path.with_name("table.md").read_text()
     rows = json.loads(path.read_text())["tables"][-1]["rows"]
     targets = {name: (measured, met) for name, measured, _, met in rows}
     assert targets["One Leduc game, an iteration: over the goal"] == (pytest.approx(1.5), False)
@@ -122,13 +122,11 @@ def test_a_time_counts_only_with_the_right_nash_conv(tmp_path, monkeypatch, caps
     assert targets["100,000 Kuhn games × 1,000 iterations: over on_chip"][1]
 
 
-def test_the_yardstick_gets_our_games(shared, monkeypatch):
-    monkeypatch.setattr(install, "YARDSTICK", shared / "yardstick")
-    peer = importlib.import_module("experiments.benchmark.peers.cuda_yardstick")
+def test_the_yardstick_gets_our_games(monkeypatch):
     ours = importlib.import_module("experiments.benchmark.ours")
     # Equal sums stand for the uniform policy.
-    monkeypatch.setattr(peer.gpu_limit, "launcher", lambda *_: lambda *_: np.ones((2, 2, 2, 32)))
-    yardstick = peer.Solver("kuhn_poker", 2, ["registers", 0, 1])
+    monkeypatch.setattr(cuda_yardstick, "launcher", lambda *_: lambda *_: np.ones((2, 2, 2, 32)))
+    yardstick = cuda_yardstick.Solver("kuhn_poker", 2, ["registers", 0, 1])
     yardstick.advance(1)
     games = ours.OnPath("kuhn_poker", 2, "CFR", "XLA").game
     expected = jg.nash_conv(games, jg.uniform_policy(games))[-1]

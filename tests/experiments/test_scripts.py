@@ -8,7 +8,8 @@ import pytest
 
 import experiments
 
-SCRIPTS = [module.name for module in pkgutil.iter_modules(experiments.__path__) if not module.ispkg]
+MODULES = {module.name for module in pkgutil.iter_modules(experiments.__path__) if not module.ispkg}
+SCRIPTS = sorted(MODULES - {"harness"})
 
 
 def refuse(constant):

@@ -1,1 +1,1 @@
-"""Other people's solvers. These modules run in the peers' environments, which have no jaxgames."""
+"""Other people's solvers, whose environments have no jaxgames, and two yardsticks of our own."""

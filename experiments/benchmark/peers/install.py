@@ -14,8 +14,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-_ROOT = Path(__file__).resolve().parents[3]
-FOLDER, YARDSTICK = _ROOT / ".venv-peers", _ROOT.parent / "shared/yardstick"
+FOLDER = Path(__file__).resolve().parents[3] / ".venv-peers"
 
 # Each peer, and what its CPU solver imports. Their full requirements would add gigabytes for
 # neural networks and CUDA.
@@ -39,6 +38,13 @@ REQUIREMENTS = {
 def interpreter(name: str) -> Path | None:
     """The Python of a peer's environment, if it is installed."""
     return FOLDER / name / "bin/python" if (FOLDER / name / "installed").exists() else None
+
+
+def required(parser: argparse.ArgumentParser, *names: str) -> list[str]:
+    """The Pythons of the peers that a script cannot do without."""
+    if missing := [name for name in names if interpreter(name) is None]:
+        parser.error(f"first run: python -m {__name__} {' '.join(missing)}")
+    return [str(interpreter(name)) for name in names]
 
 
 def install(name: str) -> None:

@@ -1,1 +1,1 @@
-"""The parts of the benchmark. Each has ``run(session, axes)``, which gives its tables."""
+"""The parts of the benchmark. Each is a function of the session and axes, and gives tables."""

@@ -1,13 +1,20 @@
-"""The goals for an H100 or H200: both kernels and XLA, beside the CUDA yardstick."""
+"""The section for a GPU, which ``python -m experiments.gpu`` runs too."""
 
 import time
 from typing import Any, NamedTuple
 
-from experiments.benchmark import cases
-from experiments.benchmark.figures import agrees, draw_bars, duration, median, ratio
-from experiments.benchmark.peers import install
-from experiments.benchmark.session import OURS, Cell, Session, Target
-from experiments.harness import Table, machine
+from experiments.benchmark.sections import cases
+from experiments.benchmark.session import (
+    OURS,
+    Cell,
+    Session,
+    Target,
+    agrees,
+    duration,
+    median,
+    ratio,
+)
+from experiments.harness import Table, capabilities, device, draw_bars
 
 # No measurement starts later than this, so that a short turn on a GPU ends with a report.
 SECONDS = 350
@@ -51,7 +58,8 @@ WORKS = (
 QUICK = Work("32 Kuhn games × 1,000 iterations", cases.KUHN, 32, 4.7e-3, IN_A_BLOCK[:1], 1000)
 
 
-def run(session: Session, axes: Any) -> list[Table]:
+def accelerator(session: Session, axes: Any) -> list[Table]:
+    """The goals for an H100 or H200: both kernels and XLA, beside the CUDA yardstick."""
     works, deadline = (QUICK,) if session.quick else WORKS, time.monotonic() + SECONDS
     found = {work: _measured(session, work, deadline) for work in works}
     times = {
@@ -71,7 +79,7 @@ def run(session: Session, axes: Any) -> list[Table]:
     def compiling(work: Work, name: str) -> str | None:
         return duration(found[work].get(name, {}).get("compile"))
 
-    kind, paths = machine.device()["kind"], (*PATHS, "yardstick")
+    kind, paths = device()["kind"], (*PATHS, "yardstick")
     speeds = [[w.label, *(entry(w, name) for name in paths), duration(w.goal)] for w in works]
     others = [[w.label, *(entry(w, name) for name in OTHER_SOLVERS)] for w in works]
     waits = [[w.label, *(compiling(w, name) for name in (*paths, *OTHER_SOLVERS))] for w in works]
@@ -114,7 +122,7 @@ def _measured(session: Session, work: Work, deadline: float) -> dict[str, Cell]:
 
     cells: dict[str, Cell] = {}
     paths = ["XLA"] if session.on_cpu else ["XLA", "resident"]
-    if not session.on_cpu and work.case == cases.KUHN and "9.0" in machine.capabilities():
+    if not session.on_cpu and work.case == cases.KUHN and "9.0" in capabilities():
         paths.append("on_chip")
     for path in paths:
         # A new process has compiled nothing.
@@ -123,7 +131,7 @@ def _measured(session: Session, work: Work, deadline: float) -> dict[str, Cell]:
         cells[path] = cell if path == "XLA" else checked(path, cell)
         if path == "resident" and "stopped" not in cells[path]:
             cells |= {name: measure(name, "ours:OnPath", name, path) for name in OTHER_SOLVERS}
-    if not session.on_cpu and (install.YARDSTICK / "gpu_limit.py").exists():
+    if not session.on_cpu:
         designs = {f"the yardstick {design}": design for design in work.designs}
         trials = [
             checked(name, measure(name, "peers.cuda_yardstick:Solver", design))

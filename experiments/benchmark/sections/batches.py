@@ -1,12 +1,22 @@
-"""Vanilla CFR on batches of random-payoff games, directly and through ``jax.vmap``."""
+"""Many solves at once: of trees, of normal forms, and of learners from many seeds."""
 
 from typing import Any
 
-from experiments.benchmark import cases
-from experiments.benchmark.cases import KUHN, LEDUC, Case
-from experiments.benchmark.figures import agrees, duration, median, ratio, timing
-from experiments.benchmark.session import OPENSPIEL, OURS, YARDSTICK, Cell, Session
-from experiments.harness import Table
+from experiments.benchmark.sections import cases
+from experiments.benchmark.sections.cases import KUHN, LEDUC, Case
+from experiments.benchmark.session import (
+    OPENSPIEL,
+    OURS,
+    YARDSTICK,
+    Cell,
+    Session,
+    agrees,
+    duration,
+    median,
+    ratio,
+    timing,
+)
+from experiments.harness import Table, draw_bars
 
 # 100,000 Leduc games hold 4.4 GB of payoffs, and a solve of them peaks at 13 GiB.
 CPU_SIZES = {KUHN: (1, 32, 1024, 4096, 100_000), LEDUC: (1, 32, 1024, 10_000)}
@@ -23,8 +33,13 @@ the time per iteration leaves out. OpenSpiel solves one game at a time; C solves
 side on one core. For the rise in cost, the two batches are timed again in turns, over equally \
 many iterations."""
 
+THREE_PLAYERS = Case("5 × 5 × 5", {"shape": [5, 5, 5]})
 
-def run(session: Session, axes: Any) -> list[Table]:
+LEARNERS, SEEDS = ("NFSP", "DeepCFR", "DeepMMD"), 32
+
+
+def batches(session: Session, axes: Any) -> list[Table]:
+    """Vanilla CFR on batches of random-payoff games, directly and through ``jax.vmap``."""
     plan = {KUHN: (32,)} if session.quick else CPU_SIZES if session.on_cpu else ACCELERATOR_SIZES
     rows = []
     for case, sizes in plan.items():
@@ -78,3 +93,58 @@ def _yardstick(session: Session, case: Case) -> Cell:
     lanes = [16] if session.quick else [16, 64]
     arguments = ("peers.yardstick:Solver", [case.theirs, *lanes], case.checked, session.effort)
     return session.measure(YARDSTICK, f"{case.label} in lanes", "timing:profile", *arguments)
+
+
+def normal_form(session: Session, axes: Any) -> list[Table]:
+    """Fictitious play and regret matching on many normal-form games, and beside Nashpy on one."""
+    games, iterations = (16, 100) if session.quick else (10_000, 10_000)
+    rows, times = [], {}
+    for solver in ("RegretMatching",) if session.quick else ("FictitiousPlay", "RegretMatching"):
+        cell = cases.our_whole_solve(session, THREE_PLAYERS, solver, games, iterations)
+        times[solver] = median(cell, "seconds")
+        rows.append(
+            [solver, duration(cell.get("compile")), timing(cell, "seconds"), cell.get("nash_conv")]
+        )
+        if not session.quick:
+            session.aim(f"Normal form, {solver}: seconds", times[solver], "≤", 10)
+    title = f"{games:,} games of {THREE_PLAYERS.label}, {iterations:,} iterations"
+    draw_bars(axes, title, "seconds", times)
+    return [Table(title, ("solver", "compile", "time", "mean NashConv"), rows), _nashpy(session)]
+
+
+def _nashpy(session: Session) -> Table:
+    rows = []
+    for size in (5,) if session.quick else (5, 100):
+        case = cases.random_matrix(size, session.seed)
+        ours = cases.our_rate(session, case, "FictitiousPlay")
+        theirs = cases.peer_rate(session, "nashpy", case)
+        if (same := agrees(ours, theirs)) is False:
+            session.problems.append(f"Nashpy has another NashConv than ours on the {case.label}")
+        speedup = ratio(median(theirs), median(ours))
+        rows.append([case.label, timing(ours), timing(theirs), speedup, same])
+    columns = ("game", "jaxgames", "Nashpy", "× ours", "same NashConv")
+    return Table("An iteration of fictitious play on one matrix", columns, rows)
+
+
+def seeds(session: Session, axes: Any) -> list[Table]:
+    """An iteration of NFSP, Deep CFR and deep MMD, for 32 seeds side by side against one."""
+    case, learners, most = LEDUC, list(LEARNERS), SEEDS
+    if session.quick:
+        case, learners, most = Case("matching pennies", "matching_pennies"), ["LOLA"], 2
+    rows, costs = [], {}
+    for learner in learners:
+        one, many = (
+            session.measure(
+                OURS,
+                f"{learner} on {case.label}, {count} side by side",
+                "ours:seeds_side_by_side",
+                [case.ours, learner, count, session.seed],
+                session.effort,
+            )
+            for count in (1, most)
+        )
+        costs[learner] = ratio(median(many), median(one))
+        rows.append([learner, timing(one), timing(many), costs[learner]])
+    draw_bars(axes, f"{most} seeds side by side", "time over that of one", costs)
+    columns = ("learner", "one seed", f"{most} seeds", "ratio")
+    return [Table(f"An iteration of the learners on {case.label}", columns, rows)]

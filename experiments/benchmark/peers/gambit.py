@@ -1,14 +1,16 @@
-"""Gambit's methods for one equilibrium of a game with more than two players."""
+"""Gambit: all extreme equilibria of two players, and its methods for one equilibrium of more."""
 
 import contextlib
+import functools
 import time
 from typing import Any
 
+import numpy as np
 import pygambit
 from pygambit import nash
 
-from experiments.benchmark import random_tables
-from experiments.benchmark.timing import Findings
+from experiments.benchmark.peers import random_tables
+from experiments.benchmark.timing import Findings, timed
 
 # Gambit bounds each player's regret, and NashConv is the sum of three.
 REGRET = 1e-6 / 3
@@ -54,8 +56,19 @@ def solve_each(method: str, seed: int, count: int, seconds: float) -> Findings:
 
     deadline = time.monotonic() + seconds
     for index, table in enumerate(random_tables.draw(seed, count)):
-        found, times = random_tables.timed(attempt, pygambit.StrategicGame.from_arrays(*table))
+        found, times = timed(attempt, pygambit.StrategicGame.from_arrays(*table))
         mixtures = [[float(p) for _, p in own] for own in found[0]] if found else None
         yield {str(index): [*times, bool(found) and random_tables.is_equilibrium(table, mixtures)]}
         if time.monotonic() > deadline:
             return
+
+
+def all_equilibria(tables: list[list[list[list[int]]]], rational: bool) -> Findings:
+    """Per game, the seconds and the equilibria. Building the game is not timed."""
+    seconds, equilibria = [], []
+    for table in tables:
+        game = pygambit.StrategicGame.from_arrays(*np.array(table))
+        found, (spent, _) = timed(functools.partial(nash.enummixed_solve, rational=rational), game)
+        seconds.append(spent)
+        equilibria.append([[float(p) for own in pair for _, p in own] for pair in found.equilibria])
+        yield {"seconds": seconds, "equilibria": equilibria}

@@ -1,7 +1,5 @@
-"""Random games of three players, and their timing. The peers use it too, so it imports no JAX."""
+"""Random games of three players. The peers use it too, so it imports no JAX."""
 
-import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,10 +19,3 @@ def is_equilibrium(table: np.ndarray, mixtures: Any) -> bool:
     nash_conv = (values.max(1) - (values * mixtures).sum(1)).sum()
     is_policy = mixtures.min() >= -1e-6 and abs(mixtures.sum(1) - 1).max() <= 1e-6
     return bool(is_policy and nash_conv <= 1e-6 * np.ptp(table, (1, 2, 3)).max())
-
-
-def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[float]]:
-    """The answer, and the seconds that it took on the clock and on all cores together."""
-    clock, cores = time.perf_counter(), time.process_time()
-    answer = work(*arguments)
-    return answer, [time.perf_counter() - clock, time.process_time() - cores]

@@ -1,11 +1,18 @@
-"""Vanilla CFR on one game at a time, beside each peer."""
+"""The speed of CFR on single games: beside the peers, and as the games grow."""
 
+import math
 from typing import Any
 
-from experiments.benchmark import cases
-from experiments.benchmark.cases import Case
-from experiments.benchmark.figures import (
+from experiments.benchmark.sections import cases
+from experiments.benchmark.sections.cases import Case
+from experiments.benchmark.session import (
     AGREEMENT,
+    LABELS,
+    OPENSPIEL,
+    OURS,
+    YARDSTICK,
+    Cell,
+    Session,
     agrees,
     duration,
     mebibytes,
@@ -14,7 +21,6 @@ from experiments.benchmark.figures import (
     time_to_target,
     timing,
 )
-from experiments.benchmark.session import LABELS, OPENSPIEL, OURS, YARDSTICK, Cell, Session
 from experiments.harness import Table
 
 # From small to large.
@@ -36,25 +42,36 @@ COLUMNS = (
     *("solver", "build", "compile", "iteration", "× ours", "to NashConv 1e-3"),
     *("peak MiB", "NashConv", "same", "remark"),
 )
-NOTE = f"""Alternating vanilla CFR. Times are medians, ± half the range of the samples. An \
+PEERS_NOTE = f"""Alternating vanilla CFR. Times are medians, ± half the range of the samples. An \
 iteration leaves out the fixed cost of a call. "Same" is a NashConv within {AGREEMENT:.1%} of \
 ours. ≈ is our count of iterations times that solver's time for one; > is a run that was given up, \
 with the NashConv it had. Peak memory is that of the whole process, or for us on an accelerator \
 that of the device. We, OpenSpiel JAX and C compute in float32, and the others in float64."""
 
+LEDUC_FAMILY = [
+    cases.Case(f"Leduc, {ranks} ranks", f"leduc_poker(ranks={ranks}, form=tree)")
+    for ranks in (3, 5, 10, 21)
+]
+FAMILIES = (LEDUC_FAMILY, [cases.LIARS_DICE, cases.LARGE])
+QUANTITIES = ("build", "iteration", "memory")
+SCALING_NOTE = """Growth is from the game in the row above, scaled to ten times the histories. \
+Memory is the process's peak, less what it held before it built the game. For the growth of an \
+iteration the two games are timed again, in turns."""
 
-def run(session: Session, axes: Any) -> list[Table]:
-    games = [case for name, case in GAMES.items() if name in session.games]
+
+def games(session: Session, axes: Any) -> list[Table]:
+    """Vanilla CFR on one game at a time, beside each peer."""
+    chosen = [case for name, case in GAMES.items() if name in session.games]
     cells: dict[Case, dict[str, Cell]] = {}
     tables = []
-    for case in games:
+    for case in chosen:
         ours, before = cases.our_rate(session, case), next(reversed(cells.values()), None)
         peers = {peer: _peer(session, peer, case, ours, before) for peer in PEERS}
         cells[case] = {OURS: ours} | peers
         _aim(session, case, cells[case])
         size = f"{ours['histories']:,} histories; " if "histories" in ours else ""
         title = f"{case.label} ({size}NashConv after {case.checked} iterations)"
-        note = NOTE if case == games[-1] else ""
+        note = PEERS_NOTE if case == chosen[-1] else ""
         tables.append(Table(title, COLUMNS, _rows(session, case, cells[case]), note))
 
     for who in (OURS, *PEERS):
@@ -133,3 +150,41 @@ def _aim(session: Session, case: Case, cells: dict[str, Cell]) -> None:
     if case == cases.LIARS_DICE:
         session.aim(f"{label}: seconds to load", cells[OURS].get("build"), "≤", 3)
         session.aim(f"{label}: peak MiB", mebibytes(cells[OURS].get("peak_bytes")), "≤", 1024)
+
+
+def scaling(session: Session, axes: Any) -> list[Table]:
+    """How build time, iteration time and memory grow with the histories."""
+    rows, growths = [], {}
+    for family in [[cases.KUHN, cases.KUHN_3]] if session.quick else FAMILIES:
+        cells = [cases.our_rate(session, case) for case in family]
+        for index, (case, cell) in enumerate(zip(family, cells, strict=True)):
+            growth: list[float | None] = [None] * len(QUANTITIES)
+            if index:
+                pair = [[own.ours, "CFR"] for own in family[index - 1 : index + 1]]
+                slower = median(cases.our_growth(session, case.label, pair), "ratio")
+                growths[case.label] = growth = _growth(cells[index - 1], cell, slower)
+                for quantity, value in zip(QUANTITIES, growth, strict=True):
+                    name = f"{case.label}: {quantity} per tenfold histories"
+                    session.aim(name, value, "≤", 12)
+            amounts = [duration(cell.get("build")), timing(cell), mebibytes(_memory(cell))]
+            rows.append([case.label, cell.get("histories"), *amounts, *growth])
+
+    for label, growth in growths.items():
+        axes.plot(QUANTITIES, growth, "o", label=label)
+    axes.axhline(10, color="gray", linewidth=1)
+    axes.set(title="Growth for ten times the histories", ylabel="factor")
+    axes.legend(fontsize="small")
+    columns = ("game", "histories", "build", "iteration", "MiB")
+    return [
+        Table("Scaling", (*columns, *(f"{name} growth" for name in QUANTITIES)), rows, SCALING_NOTE)
+    ]
+
+
+def _memory(cell: Cell) -> int | None:
+    return cell["peak_bytes"] - cell["baseline_bytes"] if cell.get("peak_bytes") else None
+
+
+def _growth(small: Cell, large: Cell, slower: float | None) -> list[float | None]:
+    size, build = (ratio(large.get(key), small.get(key)) for key in ("histories", "build"))
+    factors = build, slower, ratio(_memory(large), _memory(small))
+    return [factor ** (1 / math.log10(size)) if factor and size else None for factor in factors]
