@@ -1,4 +1,7 @@
-"""``solve_many``: sorts games with different trees into a few compiled calls."""
+"""``solve_many``: sorts games with different trees into a few compiled calls.
+
+A separable solver takes them as one forest, in which each member stops on its own.
+"""
 
 import collections
 import dataclasses
@@ -17,7 +20,6 @@ from jaxgames.core.programs import device_of, run_compiled
 from jaxgames.forms.forest import can_join, join_games
 from jaxgames.sweeps.vectors import is_vectors
 from jaxgames.tracing import is_visible, runs_now
-from solvers.engine import backends
 from solvers.engine.batch import flat_batch
 from solvers.engine.loop import (
     Budget,
@@ -29,8 +31,9 @@ from solvers.engine.loop import (
     in_blocks,
     is_guaranteed,
     judged,
+    take_steps,
 )
-from solvers.engine.paths import choose
+from solvers.engine.paths import cpu_options
 from solvers.protocol.hyperparameters import swept_shapes
 from solvers.protocol.result import Result, Status
 from solvers.protocol.solver import Solver
@@ -64,7 +67,7 @@ def solve_many(
     groups: dict[Hashable, list[int]] = collections.defaultdict(list)
     for index, (game, own) in enumerate(zip(games, chosen, strict=True)):
         is_plain = is_visible((game, own, target, key, measure)) and not any(swept_shapes(own))
-        if not (can_join(game) and game.variant != "padded" and is_plain):
+        if not (can_join(game) and game.action_masks is None and is_plain):
             groups[index].append(index)
         else:
             joins = getattr(own, "separable", False) and own.stops_on_nash_conv and runs_now(())
@@ -126,12 +129,13 @@ def _unstacked(batch: Result, size: int) -> list[Result]:
     return [jax.tree.unflatten(treedef, [row[k] for row in rows]) for k in range(size)]
 
 
-def _solve_forest(games: list[jg.Game], solver: Solver, target: Any, budget: Any) -> list[Result]:
+def _solve_forest(
+    games: list[jg.Game], solver: Solver, target: Any, budget: Budget
+) -> list[Result]:
     with jax.default_device(device := device_of(games)):
         forest, first = join_games(list(map(_without_offset, games)))
-        batch, _ = flat_batch(forest, solver, None, None, target)
-        # Only a CPU has options, and on a GPU the choice would generate a kernel in vain.
-        options = choose(batch).options if device.platform == "cpu" else ()
+        batch, _ = flat_batch(forest, solver, target=target)
+        options = cpu_options(batch) if device.platform == "cpu" else ()
         found = run_compiled(run_forest, batch.problems, first[:, :-1], budget, options=options)
         joined = jax.device_get(found)
         return [jax.device_put(_member(joined, game, k, first)) for k, game in enumerate(games)]
@@ -178,7 +182,7 @@ def run_forest(problem: Problem, roots: Int[Array, "P members"], budget: Budget)
 
     # Stopped members step on in the live state, but what is kept of them no longer changes.
     def advance(old: Progress, count: Int[Array, ""]) -> Progress:
-        live = backends.steps(solver, game, old.state[0], count)
+        live = take_steps(solver, game, old.state[0], count)
         policies = solver.sequence_policy(game, live)  # type: ignore[attr-defined]
         plans, at_roots = sweeps.plans_of(game, policies), []
         for player, policy in enumerate(policies):

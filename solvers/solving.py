@@ -84,19 +84,6 @@ def solve(
     return unflattened(result, shape)
 
 
-def _refused_where_impossible(batch: Batch, result: Result) -> Result:
-    """NaN and ``DIVERGED`` for a member whose solver or target would be refused, were it seen."""
-
-    def is_possible(problem: Problem) -> Any:
-        return is_sound(problem.solver) & (problem.target is None or problem.target >= 0)
-
-    each = jax.vmap(is_possible, (batch.axes,)) if batch.is_batched else is_possible
-    valid, status = each(batch.problems), result.status
-    found = {name: getattr(result, name) for name in ("policy", "nash_conv", "values", "trace")}
-    status = jnp.where(valid, status, Status.DIVERGED.value)
-    return dataclasses.replace(result, **nan_unless(valid, found), status=status)
-
-
 def explain(
     game: Any,
     solver: Solver | None = None,
@@ -111,12 +98,13 @@ def explain(
     ``jax.experimental.topologies``.
     """
     key = jax.random.key(0) if key is None else key
-    batch, _ = flat_batch(game, checked_solver(game, solver), None, key, None)
+    batch, _ = flat_batch(game, checked_solver(game, solver), key=key)
     with tuned_for(device or tuned_for.value):
         return choose(batch, mesh)
 
 
 def checked_solver(game: Any, solver: Any) -> Solver:
+    """The solver, or the default one, once it is known to fit the game."""
     if not isinstance(game, jg.Game | jg.Environment):
         raise jg.GameError(f"expected a Game or an Environment, not {kind_of(game)}")
     if solver is None:
@@ -132,11 +120,12 @@ def checked_solver(game: Any, solver: Any) -> Solver:
 def checked_budget(
     game: Any,
     solver: Solver,
-    iterations: int | None,
-    target: Any,
-    record_every: int | None,
+    iterations: int | None = None,
+    target: Any = None,
+    record_every: int | None = None,
     record_at: Any = None,
 ) -> Budget:
+    """How long to run, and when to check and to record."""
     if target is not None:
         if not isinstance(game, jg.Game) and solver.stops_on_nash_conv:
             raise ValueError("a target needs NashConv, which only a compiled Game has")
@@ -173,3 +162,15 @@ def checked_records(record_at: Any) -> tuple[int, ...]:
     if not (valid := (given >= 0) & (rounded < 2**31)).all():
         raise ValueError(f"record_at must lie between 0 and 2**31 - 1, but has {given[~valid][0]}")
     return tuple(np.unique(rounded).astype(int).tolist())
+
+
+def _refused_where_impossible(batch: Batch, result: Result) -> Result:
+    """NaN and ``DIVERGED`` for a member whose solver or target would be refused, were it seen."""
+
+    def is_possible(problem: Problem) -> Any:
+        return is_sound(problem.solver) & (problem.target is None or problem.target >= 0)
+
+    valid = batch.map(is_possible)
+    found = {name: getattr(result, name) for name in ("policy", "nash_conv", "values", "trace")}
+    status = jnp.where(valid, result.status, Status.DIVERGED.value)
+    return dataclasses.replace(result, **nan_unless(valid, found), status=status)

@@ -18,7 +18,8 @@ from solvers.engine.loop import (
     finish,
     in_blocks,
     is_guaranteed,
-    steps,
+    solve_one,
+    take_steps,
 )
 from solvers.protocol.result import Result
 
@@ -27,12 +28,13 @@ class Backend(NamedTuple):
     """One way to solve a tile: one problem, or ``tile.size`` of them if ``tile.is_batched``.
 
     The engine cuts a batch into tiles, spreads them over cores and devices, and takes derivatives.
+    It offers each tile to those in ``paths.BACKENDS``, in order.
 
     Attributes:
         name: What ``explain`` reports as the path.
         declines: ``declines(tile, device)`` says why it cannot take the tile, or gives None. It
             sees only the shapes of the leaves, and its answer is cached.
-        run: ``run(tile, budget)`` is traced, and gives what ``xla.run`` would, to rounding.
+        run: ``run(tile, budget)`` is traced, and gives what ``run_plain`` would, to rounding.
         platform: The only platform on which it is asked, if any.
         extra_bytes: ``extra_bytes(tile, device)`` is the memory that each game needs beyond XLA's.
             The tile then narrows to fit, so such a backend must take any width.
@@ -45,16 +47,18 @@ class Backend(NamedTuple):
     extra_bytes: Callable[[Batch, Any], int] | None = None
 
 
-def run(tile: Batch, budget: Budget, steps: Steps = steps, reversible: bool = False) -> Result:
+def run_plain(
+    tile: Batch, budget: Budget, steps: Steps = take_steps, reversible: bool = False
+) -> Result:
     """Solves one problem, or each of a batch under ``jax.vmap``."""
-
-    def run_one(problem: Problem) -> Result:
-        problem, progress = begin(problem)
-        block = functools.partial(advance, problem, steps)
-        how: Any = {"reversible": reversible, "mapped": tile.is_batched}
-        return finish(problem, *in_blocks(block, progress, budget, problem, **how))
-
-    return (jax.vmap(run_one, (tile.axes,)) if tile.is_batched else run_one)(tile.problems)
+    how: Any = {
+        "budget": budget,
+        "steps": steps,
+        "reversible": reversible,
+        "mapped": tile.is_batched,
+    }
+    one = functools.partial(solve_one, **how)
+    return (jax.vmap(one, (tile.axes,)) if tile.is_batched else one)(tile.problems)
 
 
 def begin_lanes(tile: Batch) -> tuple[Problem, Progress]:
@@ -62,12 +66,12 @@ def begin_lanes(tile: Batch) -> tuple[Problem, Progress]:
     return jax.vmap(begin, in_axes=(tile.axes,), out_axes=-1)(tile.problems)
 
 
-def run_lanes(tile: Batch, budget: Budget, steps: Steps = steps) -> Result:
-    """What ``run`` gives for a batch, with the games in the lanes of each vector."""
+def run_lanes(tile: Batch, budget: Budget, steps: Steps = take_steps) -> Result:
+    """What ``run_plain`` gives for a batch, with the games in the lanes of each vector."""
     problems, progress = begin_lanes(tile)
     end = in_blocks(functools.partial(advance, problems, steps), progress, budget, problems)
     # Asked of the games as they came, this shares its passes over the payoffs with ``begin``.
-    guaranteed = jax.vmap(lambda own: is_guaranteed(own.game), (tile.axes,))(tile.problems)
+    guaranteed = tile.map(lambda own: is_guaranteed(own.game))
     return dataclasses.replace(jax.vmap(finish, in_axes=-1)(problems, *end), guaranteed=guaranteed)
 
 
@@ -79,4 +83,4 @@ def without_lanes(tile: Batch, device: Any) -> str | None:
 
 
 LANES = Backend("lanes", without_lanes, run_lanes)
-PLAIN = Backend("plain", lambda tile, device: None, run)
+PLAIN = Backend("plain", lambda tile, device: None, run_plain)

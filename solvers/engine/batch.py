@@ -1,9 +1,9 @@
-"""Problems along one flat leading axis."""
+"""Problems along one flat leading axis, however their batches came in."""
 
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import jax
@@ -25,14 +25,14 @@ LIVE_VECTORS = 8
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """The leaves of a ``Problem``. Those that all members share do not have the batch axis."""
+    """The leaves of a ``Problem`` or another tuple. Those that all share lack the batch axis."""
 
     leaves: tuple[Any, ...]
     mapped: tuple[bool, ...] = dataclasses.field(metadata={"static": True})
     treedef: Any = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def of(cls, problem: Problem, shapes: Iterable[Shape | list[Shape]], shape: Shape) -> Self:
+    def of(cls, problem: tuple, shapes: Iterable[Shape | list[Shape]], shape: Shape) -> Self:
         """Flattens the leading ``shapes`` of a problem's fields, which broadcast to ``shape``.
 
         A list has a shape for each leaf of its field. Fields past the last shape are shared.
@@ -69,6 +69,12 @@ class Batch:
     def axes(self) -> Problem:
         """The ``in_axes`` that map over ``problems``."""
         return self.treedef.unflatten([0 if mapped else None for mapped in self.mapped])
+
+    def map(self, function: Callable, *each: Any) -> Any:
+        """``function(problem, *each)`` for each member, under ``jax.vmap`` if there are several."""
+        if self.is_batched:
+            function = jax.vmap(function, (self.axes, *[0] * len(each)))
+        return function(self.problems, *each)
 
     def own_leaves(self) -> list[Any]:
         """The leaves that have the batch axis."""
@@ -116,29 +122,12 @@ class Batch:
         return self.with_own_leaves(leaf[members] for leaf in self.own_leaves())
 
 
-def _shaped(shape: Shape, like: Any) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(shape, jax.typeof(like).dtype)
-
-
-def flattened(leaf: Any, own: Shape, shape: Shape) -> Any:
-    """Broadcasts the leading axes ``own`` to ``shape``, and merges them."""
-    rest = leaf.shape[len(own) :]
-    if own != shape:
-        leaf = (np if isinstance(leaf, np.ndarray) else jnp).broadcast_to(leaf, shape + rest)
-    return leaf if len(shape) == 1 else leaf.reshape(math.prod(shape), *rest)
-
-
-def unflattened(tree: Any, shape: Shape) -> Any:
-    """Splits the leading axis of every leaf into ``shape``."""
-    return jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), tree) if len(shape) > 1 else tree
-
-
 def flat_batch(
     game: Any,
     solver: Solver,
-    state: Any,
-    key: Any,
-    target: Any,
+    state: Any = None,
+    key: Any = None,
+    target: Any = None,
     measure: Measure | None = None,
     states: Shape | None = None,
 ) -> tuple[Batch, Shape]:
@@ -149,7 +138,7 @@ def flat_batch(
     goal: Any = target if target is None or hasattr(target, "dtype") else np.asarray(target, float)
     problem = Problem(game, solver, state, typed_key(key), goal, _as_pytree(measure))
     shapes: dict[str, Any] = {
-        "games": batch_shape(game),
+        "games": _games_shape(game),
         "hyperparameters": swept_shapes(solver),
         "states": state_shape(game, solver, state) if states is None else states,
         "keys": np.shape(problem.key),
@@ -165,7 +154,7 @@ def state_shape(game: Any, solver: Solver, state: Any) -> Shape:
     """The batch of a state. Unless its iterations tell, it is that of the games and solvers."""
     if state is None or hasattr(state, "iteration"):
         return np.shape(getattr(state, "iteration", 0))
-    return _broadcast(games=batch_shape(game), hyperparameters=swept_shapes(solver))
+    return _broadcast(games=_games_shape(game), hyperparameters=swept_shapes(solver))
 
 
 def _broadcast(**shapes: Any) -> Shape:
@@ -189,6 +178,22 @@ def _as_pytree(measure: Any) -> Any:
     return measure if is_pytree else jax.tree_util.Partial(measure)
 
 
-def batch_shape(game: Any) -> tuple[int, ...]:
-    """The leading axes of a batch of games. An environment has none."""
+def _games_shape(game: Any) -> Shape:
     return game.batch_shape if isinstance(game, jg.Game) else ()
+
+
+def flattened(leaf: Any, own: Shape, shape: Shape) -> Any:
+    """Broadcasts the leading axes ``own`` to ``shape``, and merges them."""
+    rest = leaf.shape[len(own) :]
+    if own != shape:
+        leaf = (np if isinstance(leaf, np.ndarray) else jnp).broadcast_to(leaf, shape + rest)
+    return leaf if len(shape) == 1 else leaf.reshape(math.prod(shape), *rest)
+
+
+def unflattened(tree: Any, shape: Shape) -> Any:
+    """Splits the leading axis of every leaf into ``shape``."""
+    return jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), tree) if len(shape) > 1 else tree
+
+
+def _shaped(shape: Shape, like: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, jax.typeof(like).dtype)

@@ -6,6 +6,7 @@ theorem). That needs no pass back through the iterations, whose slopes may grow 
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -19,13 +20,14 @@ from jaxtyping import Array, Bool, Int
 import jaxgames as jg
 from jaxgames.core.programs import run_compiled
 from jaxgames.tracing import is_visible, varying
-from solvers.engine.backends import run
+from solvers.engine.backends import run_plain
 from solvers.engine.batch import Batch
 from solvers.engine.loop import (
     MAX_ITERATIONS,
     Budget,
     Problem,
 )
+from solvers.engine.tiles import audited, needs_audit
 from solvers.protocol.result import Result
 from solvers.protocol.solver import Solver
 from solvers.protocol.tabular import TabularSolver, payoff_range
@@ -37,47 +39,74 @@ Moving = tuple[bool, ...]
 MAX_SENSITIVITY = 1e4
 
 
-def programs_to_differentiate(
-    point: Batch, moving: Moving, budget: Budget, solve: Callable[[Batch, Budget], Result]
-) -> dict[Moving, Callable[[Batch], Result]]:
-    """For each part of the moving leaves, what equals ``solve`` at ``point`` and has its slope."""
-    # The game comes first in a problem, and the theorem speaks of nothing else.
-    held = len(jax.tree.leaves(point.problems.game)) if may_hold_policy(point.problems) else 0
+def held_leaves(problem: Problem) -> int:
+    """How many of a problem's first leaves, those of its game, may move with the policy held."""
+    game = problem.game
+    applies = isinstance(game, jg.Game) and game.num_players <= 2 and not problem.solver.is_smooth
+    return len(jax.tree.leaves(game)) if applies else 0
+
+
+def with_derivative(
+    point: Batch, tangents: Any, moving: Moving, budget: Budget, solved: Result | None
+) -> tuple[Result, Result]:
+    """A solve and its tangent. ``solved`` is its result, if any of the ``held_leaves`` move."""
+    held = held_leaves(point.problems)
     of_game = tuple(moves and k < held for k, moves in enumerate(moving))
     others = tuple(moves and k >= held for k, moves in enumerate(moving))
-    programs: dict[Moving, Callable[[Batch], Result]] = {}
-    if any(of_game):
-        solved = solve(lax.stop_gradient(point), budget)
-        if is_visible(solved.guaranteed) and np.all(np.asarray(solved.guaranteed)):
-            programs[of_game] = lambda batch: run_compiled(with_policy_held, batch, solved)
-        else:
-            programs[of_game] = lambda batch: run_compiled(
-                held_where_guaranteed, batch, solved, budget=budget, moving=of_game
-            )
-    if any(others) or not programs:
-        programs[others] = lambda batch: run_compiled(
-            through_iterations, batch, budget=budget, moving=others
+
+    def along(part: Moving, program: Callable, *more: Any, **static: Any) -> tuple[Result, Result]:
+        moved = dataclasses.replace(point, mapped=part)
+
+        def solve_at(*own: Any) -> Result:
+            batch = dataclasses.replace(point, leaves=moved.with_own_leaves(own).leaves)
+            result = run_compiled(program, batch, *more, **static)
+            return run_compiled(audited, batch, result) if needs_audit(batch.problems) else result
+
+        return jax.jvp(solve_at, moved.own_leaves(), list(itertools.compress(tangents, part)))
+
+    if solved is None:
+        return along(others, _through_iterations, budget=budget, moving=others)
+    if is_visible(solved.guaranteed) and np.all(np.asarray(solved.guaranteed)):
+        result, slope = along(of_game, _with_policy_held, solved)
+    else:
+        result, slope = along(
+            of_game, _held_where_guaranteed, solved, budget=budget, moving=of_game
         )
-    return programs
+    if any(others):
+        _, more = along(others, _through_iterations, budget=budget, moving=others)
+        slope = jax.tree.map(lambda x, y: x if x.dtype == jax.dtypes.float0 else x + y, slope, more)
+    return result, slope
 
 
-def may_hold_policy(problem: Problem) -> bool:
-    """Whether the theorem is wanted, and applies if the payoffs have a constant sum."""
-    is_game = isinstance(problem.game, jg.Game)
-    return is_game and problem.game.num_players <= 2 and not problem.solver.is_smooth
-
-
-def through_iterations(batch: Batch, budget: Budget, moving: Moving) -> Result:
+def _through_iterations(batch: Batch, budget: Budget, moving: Moving) -> Result:
     """The solve, with the derivative of its iterations; or NaN for that, if they are chaotic."""
     if not isinstance(batch.problems.solver, TabularSolver):
-        return run_reversibly(batch, budget)
+        return _run_reversibly(batch, budget)
 
     def one(own: list[Array]) -> Result:
         member = batch.member(own)
         is_calm = _is_calm(lax.stop_gradient(member), budget, moving)
-        return without_slope_unless(is_calm, run_reversibly(member, budget))
+        return without_slope_unless(is_calm, _run_reversibly(member, budget))
 
     return (jax.vmap(one) if batch.is_batched else one)(batch.own_leaves())
+
+
+def _run_reversibly(batch: Batch, budget: Budget) -> Result:
+    """What ``run_plain`` gives, by loops of fixed length, as reverse mode requires."""
+    if budget.record_at and budget.block == MAX_ITERATIONS:
+        # Nothing is checked between the records, and each block costs as much as the longest.
+        budget = dataclasses.replace(budget, block=budget.iterations // budget.records + 1)
+    length = min(budget.block, budget.iterations)
+    all_full = not budget.record_at and budget.first == budget.iterations % max(length, 1) == 0
+
+    def fixed_steps(solver: Solver, game: Any, state: Any, count: Int[Array, ""]) -> Any:
+        def step(k: Int[Array, ""], state: Any) -> Any:
+            take = lambda: varying(solver.step(game, state))  # noqa: E731
+            return take() if all_full else lax.cond(k < count, take, lambda: state)
+
+        return lax.fori_loop(0, length, jax.checkpoint(step, prevent_cse=False), state)
+
+    return run_plain(batch, budget, fixed_steps, reversible=True)
 
 
 def _is_calm(member: Batch, budget: Budget, moving: Moving) -> Bool[Array, ""]:
@@ -93,38 +122,39 @@ def _is_calm(member: Batch, budget: Budget, moving: Moving) -> Bool[Array, ""]:
 
     def policy(*own: Array) -> jg.Policy:
         moved = dataclasses.replace(member, leaves=point.with_own_leaves(own).leaves)
-        return run_reversibly(moved, budget).policy
+        return _run_reversibly(moved, budget).policy
 
     _, slopes = jax.jvp(policy, point.own_leaves(), list(map(nudge, point.own_leaves())))
     return jnp.stack([(abs(own) <= MAX_SENSITIVITY).all() for own in slopes]).all()
 
 
-def with_policy_held(batch: Batch, solved: Result) -> Result:
+def _with_policy_held(batch: Batch, solved: Result) -> Result:
     """``solved``, whose values and NashConv move with the game while its policy stays."""
 
     def one(problem: Problem, solved: Result) -> Result:
         game, policy = problem.game, problem.game.complete(solved.policy)
         values = _moving_with(solved.values, jg.expected_values(game, policy))
         gap = _moving_with(solved.nash_conv, jg.nash_conv(game, policy))
-        trace = solved.trace._replace(nash_conv=solved.trace.nash_conv.at[-1].set(gap))  # type: ignore[union-attr]
+        curve: Any = solved.trace.nash_conv
+        trace = dataclasses.replace(solved.trace, nash_conv=curve.at[-1].set(gap))
         return dataclasses.replace(solved, policy=policy, values=values, nash_conv=gap, trace=trace)
 
-    return (jax.vmap(one, (batch.axes, 0)) if batch.is_batched else one)(batch.problems, solved)
+    return batch.map(one, solved)
 
 
-def held_where_guaranteed(batch: Batch, solved: Result, budget: Budget, moving: Moving) -> Result:
-    """``with_policy_held``, but through the iterations for a game of general sum."""
+def _held_where_guaranteed(batch: Batch, solved: Result, budget: Budget, moving: Moving) -> Result:
+    """``_with_policy_held``, but through the iterations for a game of general sum."""
 
     def one(own: list[Array], held: Result) -> Result:
         member, choose = batch.member(own), functools.partial(jnp.where, held.guaranteed)
         # A slope that overflows in the branch not taken must stop here.
         shielded = jax.tree.map(lambda x: choose(lax.stop_gradient(x), x), member)
-        return jax.tree.map(choose, held, through_iterations(shielded, budget, moving))
+        return jax.tree.map(choose, held, _through_iterations(shielded, budget, moving))
 
     def mixed(held: Result) -> Result:
         return (jax.vmap(one) if batch.is_batched else one)(batch.own_leaves(), held)
 
-    held = with_policy_held(batch, solved)
+    held = _with_policy_held(batch, solved)
     return lax.cond(_everywhere(held.guaranteed), lambda held: held, jax.checkpoint(mixed), held)
 
 
@@ -139,24 +169,6 @@ _everywhere.def_vmap(lambda _size, _batched, flags: (_everywhere(flags), False))
 
 def _moving_with(value: Any, other: Array) -> Array:
     return value + (other - lax.stop_gradient(other))
-
-
-def run_reversibly(batch: Batch, budget: Budget) -> Result:
-    """What ``run`` gives, by loops of fixed length, which reverse mode can go back through."""
-    if budget.record_at and budget.block == MAX_ITERATIONS:
-        # Nothing is checked between the records, and each block costs as much as the longest.
-        budget = dataclasses.replace(budget, block=budget.iterations // budget.records + 1)
-    length = min(budget.block, budget.iterations)
-    all_full = not budget.record_at and budget.first == budget.iterations % max(length, 1) == 0
-
-    def fixed_steps(solver: Solver, game: Any, state: Any, count: Int[Array, ""]) -> Any:
-        def step(k: Int[Array, ""], state: Any) -> Any:
-            take = lambda: varying(solver.step(game, state))  # noqa: E731
-            return take() if all_full else lax.cond(k < count, take, lambda: state)
-
-        return lax.fori_loop(0, length, jax.checkpoint(step, prevent_cse=False), state)
-
-    return run(batch, budget, fixed_steps, reversible=True)
 
 
 def without_slope_unless(valid: Bool[Array, ""], tree: Any) -> Any:

@@ -20,6 +20,39 @@ from solvers.protocol.result import OWN_COLUMNS, Result, Status, Trace
 from solvers.protocol.solver import Solver
 from solvers.protocol.tabular import TabularSolver
 
+# ``steps(solver, game, state, count)`` is the state after ``count`` more steps.
+Steps = Callable[[Solver, Any, Any, Int[Array, ""]], Any]
+# ``measure(game, solver, state)`` gives the caller's own numbers about one game, by name.
+Measure = Callable[[Any, Any, Any], Mapping[str, Any]]
+
+# A state counts its iterations in an int32, so a run ends there whatever its budget.
+MAX_ITERATIONS = 2**31 - 1
+
+
+# A GPU waits for the host at each turn of a loop, unless the number of turns is fixed.
+STRIDE = 20
+
+
+class Problem(NamedTuple):
+    """All that may differ between the members of a batch."""
+
+    game: Any
+    solver: Solver
+    state: Any = None
+    key: Any = None
+    target: Float[Array, ""] | None = None
+    measure: Measure | None = None
+
+
+class Progress(NamedTuple):
+    """What the loop carries, for one game or for a tile in lanes."""
+
+    state: Any
+    status: Int[Array, "*L"]
+    iterations: Int[Array, "*L"]
+    values: Float[Array, "P *L"] | None
+    nash_conv: Float[Array, "*L"] | None
+
 
 class Blocks(NamedTuple):
     """How many blocks there are; and for a block, its steps and the record that it leads up to."""
@@ -76,48 +109,11 @@ class Budget:
         return Blocks(ends[-1], steps, record)
 
 
-# A GPU waits for the host at each turn of a loop, unless the number of turns is fixed.
-STRIDE = 20
-
-
-def steps(solver: Solver, game: Any, state: Any, count: Int[Array, ""]) -> Any:
-    """The hot loop: the state after ``count`` more steps."""
-
-    def repeat(times: Any, state: Any) -> Any:
-        return lax.fori_loop(0, times, lambda _, state: varying(solver.step(game, state)), state)
-
-    if platform() == "gpu" and getattr(solver, "lanewise", False):
-        state = lax.fori_loop(0, count // STRIDE, lambda _, state: repeat(STRIDE, state), state)
-        count %= STRIDE
-    return repeat(count, state)
-
-
-# ``steps(solver, game, state, count)`` is the state after ``count`` more steps.
-Steps = Callable[[Solver, Any, Any, Int[Array, ""]], Any]
-# ``measure(game, solver, state)`` gives the caller's own numbers about one game, by name.
-Measure = Callable[[Any, Any, Any], Mapping[str, Any]]
-
-# A state counts its iterations in an int32, so a run ends there whatever its budget.
-MAX_ITERATIONS = 2**31 - 1
-
-
-class Problem(NamedTuple):
-    """All that may differ between the members of a batch."""
-
-    game: Any
-    solver: Solver
-    state: Any
-    key: Any
-    target: Float[Array, ""] | None
-    measure: Measure | None = None
-
-
-class Progress(NamedTuple):
-    state: Any
-    status: Int[Array, "*L"]
-    iterations: Int[Array, "*L"]
-    values: Float[Array, "P *L"] | None
-    nash_conv: Float[Array, "*L"] | None
+def solve_one(problem: Problem, budget: Budget, steps: Steps, **how: Any) -> Result:
+    """The whole loop for one game. ``how`` is for ``in_blocks``."""
+    problem, progress = begin(problem)
+    block = functools.partial(advance, problem, steps)
+    return finish(problem, *in_blocks(block, progress, budget, problem, **how))
 
 
 def begin(problem: Problem) -> tuple[Problem, Progress]:
@@ -131,56 +127,35 @@ def begin(problem: Problem) -> tuple[Problem, Progress]:
     if state is None:
         state = solver.init(game, key=key)
     else:
-        check_state(solver, game, state)
+        _check_state(solver, game, state)
     state = jax.tree.map(jnp.asarray, state)
     done = jnp.asarray(getattr(state, "iteration", 0), jnp.int32)
     progress = Progress(state, jnp.int32(Status.RUNNING), done, values, nash_conv)
     return Problem(game, solver, None, None, target, measure), varying(progress, problem)
 
 
+def _check_state(solver: Any, game: Any, state: Any) -> None:
+    """Refuses a state that has not the shapes of this solver's on this game."""
+
+    def shapes(tree: Any) -> Any:
+        return jax.tree.structure(tree), [np.shape(leaf) for leaf in jax.tree.leaves(tree)]
+
+    def fits(seed: int | None) -> bool:
+        def init() -> Any:
+            return solver.init(game, key=None if seed is None else jax.random.key(seed))
+
+        try:
+            return shapes(jax.eval_shape(init)) == shapes(state)
+        except ValueError:
+            return False  # It needs a key.
+
+    if not (fits(0) or fits(None)):
+        raise ValueError(f"the state does not come from {type(solver).__name__} on {game}")
+
+
 def _as_float(leaf: Any, dtype: Any) -> Any:
     leaf = jnp.asarray(leaf)
     return leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
-
-
-def advance(problem: Problem, steps: Steps, old: Progress, count: Int[Array, ""]) -> Progress:
-    """Takes steps on one game or a tile in lanes, measures them, and decides whether to go on."""
-    game, solver, target, kind = problem.game, problem.solver, problem.target, type(problem.solver)
-    state = steps(solver, game, old.state, count)
-
-    def ask(hook: Callable[..., Any], *more: Any) -> Any:
-        return (jax.vmap(hook, -1) if old.status.ndim else hook)(solver, game, state, *more)
-
-    status, values, nash_conv = ask(kind.status), None, None
-    if isinstance(game, jg.Game):
-        if isinstance(solver, TabularSolver):
-            policies = solver.sequence_policy(game, state)
-        else:
-            policies = sweeps.policy_vectors(game, solver.policy(game, state))
-        values, gains = sweeps.values_and_gains(game, policies)
-        nash_conv = gains.sum(0)
-        status = judged(status, nash_conv, None)
-    if target is not None:
-        status = judged(status, ask(kind.stopping_gap, nash_conv), target)
-    iterations = jnp.asarray(getattr(state, "iteration", old.iterations + count), jnp.int32)
-    return Progress(state, jnp.asarray(status, jnp.int32), iterations, values, nash_conv)
-
-
-def judged(status: Int[Array, "*L"], gap: Float[Array, "*L"], target: Any) -> Int[Array, "*L"]:
-    """The status once the gap is known."""
-    if target is not None:
-        reached = (gap <= target) & (status != Status.DIVERGED)
-        status = jnp.where(reached, Status.TARGET_REACHED.value, status)
-    return jnp.where(jnp.isfinite(gap), status, Status.DIVERGED.value)
-
-
-def measured(problem: Problem, progress: Progress) -> dict[str, Array]:
-    """The caller's own measurements of one game, or of a tile in lanes."""
-
-    def one(problem: Any, state: Any) -> dict[str, Array]:
-        return checked_measurements(problem.measure(problem.game, problem.solver, state))
-
-    return (jax.vmap(one, -1, -1) if progress.status.ndim else one)(problem, progress.state)
 
 
 def in_blocks(
@@ -210,7 +185,7 @@ def in_blocks(
         room = MAX_ITERATIONS - largest(progress.iterations)
         budget = dataclasses.replace(budget, iterations=jnp.minimum(budget.iterations, room))
     blocks = budget.blocks()
-    measure = problem and problem.measure and functools.partial(measured, problem)
+    measure = problem and problem.measure and functools.partial(_measured, problem)
     shapes = jax.eval_shape(measure, progress) if measure else {}
     unmeasured = {name: jnp.zeros(like.shape, like.dtype) for name, like in shapes.items()}
 
@@ -268,6 +243,71 @@ def _repeated_after(row: Int[Array, ""], rows: Array) -> Array:
     return jnp.where(later, lax.dynamic_index_in_dim(rows, row), rows)
 
 
+def _measured(problem: Problem, progress: Progress) -> dict[str, Array]:
+    """The caller's own measurements of one game, or of a tile in lanes."""
+
+    def one(problem: Any, state: Any) -> dict[str, Array]:
+        return _checked_measurements(problem.measure(problem.game, problem.solver, state))
+
+    return (jax.vmap(one, -1, -1) if progress.status.ndim else one)(problem, progress.state)
+
+
+def _checked_measurements(found: Any) -> dict[str, jax.Array]:
+    """What a caller's ``measure`` gave, as arrays."""
+    if not isinstance(found, Mapping) or not all(isinstance(name, str) for name in found):
+        raise ValueError(f"measure must return a dict of numbers by name, not {found!r:.80}")
+    for name, value in found.items():
+        if name in OWN_COLUMNS:
+            raise ValueError(f"a measurement cannot be called {name!r}, which a table has already")
+        is_number = isinstance(value, int | float | np.number | np.ndarray | jax.Array)
+        if not is_number or not np.size(value):
+            raise ValueError(f"the measurement {name!r} must be one array or number, not {value!r}")
+    return {name: jnp.asarray(value) for name, value in found.items()}
+
+
+def advance(problem: Problem, steps: Steps, old: Progress, count: Int[Array, ""]) -> Progress:
+    """Takes steps on one game or a tile in lanes, measures them, and decides whether to go on."""
+    game, solver, target, kind = problem.game, problem.solver, problem.target, type(problem.solver)
+    state = steps(solver, game, old.state, count)
+
+    def ask(hook: Callable[..., Any], *more: Any) -> Any:
+        return (jax.vmap(hook, -1) if old.status.ndim else hook)(solver, game, state, *more)
+
+    status, values, nash_conv = ask(kind.status), None, None
+    if isinstance(game, jg.Game):
+        if isinstance(solver, TabularSolver):
+            policies = solver.sequence_policy(game, state)
+        else:
+            policies = sweeps.policy_vectors(game, solver.policy(game, state))
+        values, gains = sweeps.values_and_gains(game, policies)
+        nash_conv = gains.sum(0)
+        status = judged(status, nash_conv, None)
+    if target is not None:
+        status = judged(status, ask(kind.stopping_gap, nash_conv), target)
+    iterations = jnp.asarray(getattr(state, "iteration", old.iterations + count), jnp.int32)
+    return Progress(state, jnp.asarray(status, jnp.int32), iterations, values, nash_conv)
+
+
+def judged(status: Int[Array, "*L"], gap: Float[Array, "*L"], target: Any) -> Int[Array, "*L"]:
+    """The status once the gap is known."""
+    if target is not None:
+        reached = (gap <= target) & (status != Status.DIVERGED)
+        status = jnp.where(reached, Status.TARGET_REACHED.value, status)
+    return jnp.where(jnp.isfinite(gap), status, Status.DIVERGED.value)
+
+
+def take_steps(solver: Solver, game: Any, state: Any, count: Int[Array, ""]) -> Any:
+    """The hot loop: the state after ``count`` more steps."""
+
+    def repeat(times: Any, state: Any) -> Any:
+        return lax.fori_loop(0, times, lambda _, state: varying(solver.step(game, state)), state)
+
+    if platform() == "gpu" and getattr(solver, "lanewise", False):
+        state = lax.fori_loop(0, count // STRIDE, lambda _, state: repeat(STRIDE, state), state)
+        count %= STRIDE
+    return repeat(count, state)
+
+
 def finish(problem: Problem, progress: Progress, trace: Trace) -> Result:
     """The result of one game."""
     game, (state, status, iterations, values, nash_conv) = problem.game, progress
@@ -285,35 +325,3 @@ def final_status(status: Int[Array, "*L"], target: Any) -> Int[Array, "*L"]:
 def is_guaranteed(game: jg.Game) -> Array:
     """Whether one game is of the class on which the solvers are known to converge."""
     return game.is_constant_sum() if game.num_players == 2 else jnp.array(game.num_players == 1)
-
-
-def checked_measurements(found: Any) -> dict[str, jax.Array]:
-    """What a caller's ``measure`` gave, as arrays."""
-    if not isinstance(found, Mapping) or not all(isinstance(name, str) for name in found):
-        raise ValueError(f"measure must return a dict of numbers by name, not {found!r:.80}")
-    for name, value in found.items():
-        if name in OWN_COLUMNS:
-            raise ValueError(f"a measurement cannot be called {name!r}, which a table has already")
-        is_number = isinstance(value, int | float | np.number | np.ndarray | jax.Array)
-        if not is_number or not np.size(value):
-            raise ValueError(f"the measurement {name!r} must be one array or number, not {value!r}")
-    return {name: jnp.asarray(value) for name, value in found.items()}
-
-
-def check_state(solver: Any, game: Any, state: Any) -> None:
-    """Refuses a state that has not the shapes of this solver's on this game."""
-
-    def shapes(tree: Any) -> Any:
-        return jax.tree.structure(tree), [np.shape(leaf) for leaf in jax.tree.leaves(tree)]
-
-    def fits(seed: int | None) -> bool:
-        def init() -> Any:
-            return solver.init(game, key=None if seed is None else jax.random.key(seed))
-
-        try:
-            return shapes(jax.eval_shape(init)) == shapes(state)
-        except ValueError:
-            return False  # It needs a key.
-
-    if not (fits(0) or fits(None)):
-        raise ValueError(f"the state does not come from {type(solver).__name__} on {game}")

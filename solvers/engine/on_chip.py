@@ -1,8 +1,7 @@
 """A Pallas kernel in which one GPU thread keeps one small game in registers through all its steps.
 
-The kernel is not written by hand: it is the solver's own ``step``, rewritten entry by entry.
-
-Each array becomes a NumPy array of objects, one per entry. Gathers, slices and concatenations then
+The kernel is not written by hand: it is the solver's own ``step``, rewritten entry by entry. Each
+array becomes a NumPy array of objects, one per entry. Gathers, slices and concatenations then
 happen while tracing and cost nothing, and only arithmetic is left. An entry may be a scalar, or a
 vector with one lane per game.
 """
@@ -21,9 +20,9 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 from jaxtyping import Array, Int, Shaped
 
 from jaxgames.tracing import varying
-from solvers.engine import backends
-from solvers.engine.backends import Backend
+from solvers.engine.backends import Backend, begin_lanes, run_lanes, without_lanes
 from solvers.engine.batch import Batch
+from solvers.engine.loop import take_steps
 
 # Beyond this a game spills far out of the registers, and the kernel is slow to compile.
 MAX_OPERATIONS = 4000
@@ -32,14 +31,25 @@ MAX_SEQUENCES = 128
 LANES = 128
 
 
+Entries = np.ndarray
+
+# Those that Pallas can compile for a GPU.
+ELEMENTWISE = frozenset(
+    {"abs", "add", "and", "convert_element_type", "div", "eq", "exp", "ge", "gt", "le", "log"}
+    | {"logistic", "lt", "max", "min", "mul", "ne", "neg", "not", "or", "pow", "select_n", "sub"}
+)
+REDUCTIONS = {"reduce_sum": lax.add, "reduce_max": lax.max, "reduce_min": lax.min}
+CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
+
+
 def declines(tile: Batch, device: Any) -> str | None:
     if os.environ.get("JAXGAMES_ON_CHIP") == "0":
         return "JAXGAMES_ON_CHIP is 0"
     if getattr(device, "compute_capability", "") != "9.0":
         return "it needs a Hopper GPU"
-    if why := backends.without_lanes(tile, device):
+    if why := without_lanes(tile, device):
         return why
-    (game, solver, *_), (state, *_) = jax.eval_shape(backends.begin_lanes, tile)
+    (game, solver, *_), (state, *_) = jax.eval_shape(begin_lanes, tile)
     if not all(x.size and x.dtype in (jnp.float32, jnp.int32) for x in jax.tree.leaves(state)):
         return "the state must be all float32 and int32"
     if sum(own.num_sequences for own in game.treeplexes) > MAX_SEQUENCES:
@@ -62,7 +72,7 @@ def traced_step(solver: Any, game: Any, state: Any) -> ClosedJaxpr:
 
 
 def kernel_steps(solver: Any, game: Any, state: Any, count: Int[Array, ""]) -> Any:
-    """``xla.steps`` for games in lanes, in one launch."""
+    """``take_steps`` for games in lanes, in one launch."""
     from jax.experimental import pallas
     from jax.experimental.pallas import mosaic_gpu
 
@@ -112,19 +122,8 @@ def kernel_steps(solver: Any, game: Any, state: Any, count: Int[Array, ""]) -> A
 
 
 # The caller's own ``jit`` may yet be compiled for another platform.
-_steps = functools.partial(lax.platform_dependent, cuda=kernel_steps, default=backends.steps)
-BACKEND = Backend("on_chip", declines, functools.partial(backends.run_lanes, steps=_steps), "gpu")
-
-
-Entries = np.ndarray
-
-# Those that Pallas can compile for a GPU.
-ELEMENTWISE = frozenset(
-    {"abs", "add", "and", "convert_element_type", "div", "eq", "exp", "ge", "gt", "le", "log"}
-    | {"logistic", "lt", "max", "min", "mul", "ne", "neg", "not", "or", "pow", "select_n", "sub"}
-)
-REDUCTIONS = {"reduce_sum": lax.add, "reduce_max": lax.max, "reduce_min": lax.min}
-CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
+_steps = functools.partial(lax.platform_dependent, cuda=kernel_steps, default=take_steps)
+BACKEND = Backend("on_chip", declines, functools.partial(run_lanes, steps=_steps), "gpu")
 
 
 def _broadcast(x: Entries, *, shape: Any, broadcast_dimensions: Any, **_: Any) -> Entries:

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import AbstractMesh, Mesh
 
-from jaxgames.core.programs import device_of
+from jaxgames.core.programs import Options, device_of
 from jaxgames.memory import available_memory
 from jaxgames.tracing import is_traced, runs_now, tuned_for
 from solvers.engine import on_chip
@@ -22,7 +22,6 @@ from solvers.engine.resident import backend as resident
 BACKENDS = (on_chip.BACKEND, resident.BACKEND, LANES, PLAIN)
 
 AnyMesh = Mesh | AbstractMesh
-Options = tuple[tuple[str, Any], ...]
 
 # On a CPU a tile should stay in the cache, but XLA leaves gathers of fewer lanes unvectorised.
 CPU_LANES, TUNED_CPU_LANES = 128, 64
@@ -48,9 +47,18 @@ MIN_BYTES_TO_HAND_BACK = 2**27
 HANDED_BACK = "Your jit calls back to Python for them, unless the solve is too short to gain."
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Route:
-    """How a solve runs. ``path`` names the backend, and ``reason`` says why, in sentences."""
+    """How a solve runs. ``path`` names the backend, and ``reason`` says why, in sentences.
+
+    Attributes:
+        mesh: The devices that share the batch, if several do.
+        board_mesh: Those that share the boards of one game.
+        tile: How many games run side by side.
+        from_host: Whether the host feeds the tiles in chunks. If not, one program takes them all.
+        options: Those of the compiler.
+        in_line: Inside the caller's ``jit``, the route of a program that does not call back.
+    """
 
     backend: Backend
     device: Any
@@ -59,10 +67,7 @@ class Route:
     tile: int
     from_host: bool
     options: Options
-    reason: str = dataclasses.field(compare=False)
-    # Whether to check that a target was not reached by rounding alone.
-    audit: bool = False
-    # Inside the caller's ``jit``, the route of a program that does not call back to the host.
+    reason: str
     in_line: "Route | None" = None
 
     @property
@@ -73,15 +78,15 @@ class Route:
         return f"Path: {self.path}. {self.reason}"
 
 
-def choose(batch: Batch, mesh: AnyMesh | None = None, backends: tuple = ()) -> Route:
+def choose(batch: Batch, mesh: AnyMesh | None = None) -> Route:
     """The route of one problem or a flat batch."""
     eager = runs_now(batch)
-    route = _route(batch, mesh, backends or BACKENDS, eager)
+    route = _route(batch, mesh, eager)
     one_cpu = route.device.platform == "cpu" and route.mesh is None
     if eager or not (one_cpu and batch.is_batched and jax.sharding.get_abstract_mesh().empty):
         return route
     # Inside the caller's ``jit``, XLA would use one core, and none of our options.
-    direct = _route(batch, None, backends or BACKENDS, True)
+    direct = _route(batch, None, True)
     if not (direct.from_host or direct.options):
         return route
     return dataclasses.replace(direct, reason=f"{direct.reason} {HANDED_BACK}", in_line=route)
@@ -91,7 +96,7 @@ def pays_to_hand_back(batch: Batch, iterations: int) -> bool:
     return batch.size * batch.member_bytes() * iterations >= MIN_BYTES_TO_HAND_BACK
 
 
-def _route(batch: Batch, mesh: AnyMesh | None, backends: tuple, eager: bool) -> Route:
+def _route(batch: Batch, mesh: AnyMesh | None, eager: bool) -> Route:
     device = tuned_for.value or device_of(batch)
     mesh = _mesh_of(batch) if mesh is None else mesh
     if isinstance(mesh, Mesh) and list(mesh.devices.flat) == [device]:
@@ -104,7 +109,7 @@ def _route(batch: Batch, mesh: AnyMesh | None, backends: tuple, eager: bool) -> 
     device = mesh.local_devices[0] if isinstance(mesh, Mesh) else device
     on_cpu, share = device.platform == "cpu", math.ceil(batch.size / (mesh.size if mesh else 1))
     # Only the outermost ``jit`` may set options.
-    options = _options(batch) if on_cpu and eager else ()
+    options = cpu_options(batch) if on_cpu and eager else ()
     on_host = on_cpu or any(isinstance(leaf, np.ndarray) for leaf in batch.own_leaves())
     if not batch.is_batched:
         tile = 1
@@ -113,7 +118,7 @@ def _route(batch: Batch, mesh: AnyMesh | None, backends: tuple, eager: bool) -> 
     else:
         room = _room(device, 0 if on_host and eager else share * batch.state_bytes())
         tile = _even_tile(share, room // batch.member_bytes())
-    backend, declined = _first_willing(backends, batch.tile_shapes(tile), device)
+    backend, declined = _first_willing(BACKENDS, batch.tile_shapes(tile), device)
     if backend.extra_bytes and tile > 1 and not on_cpu:
         with tuned_for(device):
             each = batch.member_bytes() + backend.extra_bytes(batch, device)
@@ -140,7 +145,7 @@ def _first_willing(backends: tuple, tile: Batch, device: Any) -> tuple[Backend, 
     return backend, declined
 
 
-def _options(batch: Batch) -> Options:
+def cpu_options(batch: Batch) -> Options:
     """Compiler options for the tabular loop on a CPU."""
     if not batch.is_lanewise or jax.config.read("jax_disable_most_optimizations"):
         return ()

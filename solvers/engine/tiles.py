@@ -1,9 +1,13 @@
-"""Cuts a batch into a share for each device, and that into tiles, which run one after another."""
+"""Cuts a batch into a share for each device, and that into tiles, which run one after another.
+
+Whichever backend solves a tile, its result is audited here: a target that came out as reached must
+not be an accident of rounding.
+"""
 
 import dataclasses
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,19 +25,51 @@ from jaxgames.tracing import is_visible, runs_now, varying
 from solvers.engine.backends import Backend
 from solvers.engine.batch import Batch
 from solvers.engine.loop import Budget, Problem
-from solvers.engine.paths import Route
 from solvers.protocol.result import Result, Status
 
+# NumPy reads this many payoffs sooner than JAX starts an operation.
+_FEW_PAYOFFS = 2**16
 
-def run_tiles(batch: Batch, budget: Budget, wanted: int | None = None, *, route: Route) -> Result:
+
+class Tiling(NamedTuple):
+    """Who solves a tile, how many games it has, and whether its result is ``audited``."""
+
+    backend: Backend
+    width: int
+    audit: bool = False
+
+
+def run_sharded(batch: Batch, budget: Budget, *, mesh: Any, tiling: Tiling) -> Result:
+    """Solves an equal share of a batch on each device, which never hears of the others."""
+    split, whole = PartitionSpec(mesh.axis_names), PartitionSpec()
+    padded = batch.padded(math.ceil(batch.size / mesh.size) * mesh.size)
+    specs = dataclasses.replace(
+        batch, leaves=tuple(split if own else whole for own in batch.mapped)
+    )
+
+    def placed(leaf: Any, spec: PartitionSpec) -> Any:
+        # Over automatic axes the compiler places the arrays itself.
+        return jax.sharding.reshard(leaf, NamedSharding(mesh, spec)) if mesh.explicit_axes else leaf
+
+    @jax.shard_map(mesh=mesh, in_specs=(specs, whole), out_specs=split, check_vma=False)
+    def on_device(share: Batch, budget: Budget) -> Result:
+        return run_tiles(share, budget, tiling=tiling)
+
+    result = on_device(jax.tree.map(placed, padded, specs), budget)
+    if padded.size == batch.size:
+        return result
+    return jax.tree.map(lambda leaf: placed(leaf, whole)[: batch.size], result)
+
+
+def run_tiles(batch: Batch, budget: Budget, wanted: int | None = None, *, tiling: Tiling) -> Result:
     """Solves a batch tile by tile, in one program. Past ``wanted`` games it solves none."""
-    tile = route.tile
+    backend, tile, audit = tiling
     if batch.size <= tile:
-        return _run_tile(batch, budget, route.backend, route.audit)
+        return _run_tile(batch, budget, backend, audit)
 
     def solve_tile(start: Any) -> Result:
         own = (lax.dynamic_slice_in_dim(leaf, start, tile) for leaf in batch.own_leaves())
-        return _run_tile(batch.with_own_leaves(own), budget, route.backend, route.audit)
+        return _run_tile(batch.with_own_leaves(own), budget, backend, audit)
 
     def with_tile(number: Int[Array, ""], results: Result) -> Result:
         # A last tile that is not full goes back over some games, so the batch is never copied.
@@ -58,33 +94,6 @@ def _run_tile(tile: Batch, budget: Budget, backend: Backend, audit: bool) -> Res
         only = tile.member(leaf[0] for leaf in tile.own_leaves())
         return jax.tree.map(lambda x: x[None], run(only))
     return run(tile)
-
-
-def run_sharded(batch: Batch, budget: Budget, route: Route) -> Result:
-    """Solves an equal share of a batch on each device, which never hears of the others."""
-    mesh: Any = route.mesh
-    split, whole = PartitionSpec(mesh.axis_names), PartitionSpec()
-    padded = batch.padded(math.ceil(batch.size / mesh.size) * mesh.size)
-    specs = Batch(
-        tuple(split if own else whole for own in batch.mapped), batch.mapped, batch.treedef
-    )
-
-    def placed(leaf: Any, spec: PartitionSpec) -> Any:
-        # Over automatic axes the compiler places the arrays itself.
-        return jax.sharding.reshard(leaf, NamedSharding(mesh, spec)) if mesh.explicit_axes else leaf
-
-    @jax.shard_map(mesh=mesh, in_specs=(specs, whole), out_specs=split, check_vma=False)
-    def on_device(share: Batch, budget: Budget) -> Result:
-        return run_tiles(share, budget, route=route)
-
-    result = on_device(jax.tree.map(placed, padded, specs), budget)
-    if padded.size == batch.size:
-        return result
-    return jax.tree.map(lambda leaf: placed(leaf, whole)[: batch.size], result)
-
-
-# NumPy reads this many payoffs sooner than JAX starts an operation.
-_FEW_PAYOFFS = 2**16
 
 
 def needs_audit(problem: Problem) -> bool:
@@ -115,6 +124,5 @@ def audited(batch: Batch, result: Result) -> Result:
         doubtful = (status == Status.TARGET_REACHED) & (ceiling / 2 > problem.target)
         return jnp.where(doubtful, Status.TARGET_UNRESOLVED.value, status)
 
-    each: Any = jax.vmap(one, (batch.axes, 0, 0, 0)) if batch.is_batched else one
-    measured = lax.stop_gradient((batch.problems, result.policy, result.nash_conv, result.status))
-    return dataclasses.replace(result, status=each(*measured))
+    batch, *found = lax.stop_gradient((batch, result.policy, result.nash_conv, result.status))
+    return dataclasses.replace(result, status=batch.map(one, *found))

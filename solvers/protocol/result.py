@@ -2,8 +2,8 @@
 
 import dataclasses
 import enum
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -11,6 +11,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxgames.tracing import is_visible
 from solvers.protocol.keys import plain_array
+
+# A measurement may not take one of these names.
+OWN_COLUMNS = ("member", "iteration", "seconds", "nash_conv")
 
 
 class Status(enum.IntEnum):
@@ -37,54 +40,25 @@ class Status(enum.IntEnum):
         return self.name.lower().replace("_", " ")
 
 
-class _Curve(NamedTuple):
-    iterations: Int[Array, "*batch records"]
-    nash_conv: Float[Array, "*batch records"] | None
-
-
-@jax.tree_util.register_pytree_with_keys_class
-class Trace(_Curve):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trace:
     """What was recorded along the way. After an early stop the last entry repeats.
 
     It unpacks as the pair of its first two attributes.
 
     Attributes:
-        iterations: ``[*batch, records]``, the iteration of each record.
-        nash_conv: ``[*batch, records]``. None on an environment that is not compiled.
+        iterations: The iteration of each record.
+        nash_conv: None on an environment that is not compiled.
         measurements: By name, ``[*batch, records, ...]`` of what ``measure`` gave, if anything.
     """
 
-    measurements: dict[str, Any]
+    iterations: Int[Array, "*batch records"]
+    nash_conv: Float[Array, "*batch records"] | None
+    measurements: dict[str, Any] = dataclasses.field(default_factory=dict)
 
-    def __new__(
-        cls, iterations: Any, nash_conv: Any, measurements: Mapping[str, Any] | None = None
-    ) -> Self:
-        self = super().__new__(cls, iterations, nash_conv)
-        self.measurements = dict(measurements or {})
-        return self
-
-    @classmethod
-    def _make(cls, fields: Iterable[Any]) -> Self:  # type: ignore[override]
-        return cls(*fields)
-
-    def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
-        return type(self)(**self._asdict() | vars(self) | changes)
-
-    __replace__ = _replace  # type: ignore[assignment]
-
-    def __repr__(self) -> str:
-        more = f", measurements={self.measurements!r}" if self.measurements else ""
-        return f"{super().__repr__()[:-1]}{more})"
-
-    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], tuple[str, ...]]:
-        curve = [(jax.tree_util.GetAttrKey(name), x) for name, x in self._asdict().items()]
-        names = tuple(sorted(self.measurements))
-        return curve + [(jax.tree_util.DictKey(x), self.measurements[x]) for x in names], names
-
-    @classmethod
-    def tree_unflatten(cls, names: tuple[str, ...], children: Iterable[Any]) -> Self:
-        iterations, nash_conv, *measured = children
-        return cls(iterations, nash_conv, dict(zip(names, measured, strict=True)))
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.iterations, self.nash_conv))
 
 
 @jax.tree_util.register_dataclass
@@ -128,7 +102,7 @@ class Result:
             **labels: More columns, such as ``solver="CFR"`` or ``seed=range(8)``. Each must
                 broadcast to the shape of the batch.
         """
-        return tidy_table(self, labels)
+        return _table(self, labels)
 
     def __getitem__(self, index: Any) -> Self:
         if not (shape := np.shape(self.status)):
@@ -172,12 +146,7 @@ def span(counts: ArrayLike) -> str:
     return f"{least:,}" + (f" to {most:,}" if most > least else "")
 
 
-# A measurement may not take one of these names.
-OWN_COLUMNS = ("member", "iteration", "seconds", "nash_conv")
-
-
-def tidy_table(result: Any, labels: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """See ``Result.table``."""
+def _table(result: Any, labels: Mapping[str, Any]) -> dict[str, np.ndarray]:
     iterations = plain_array(result.trace.iterations)
     batch = iterations.shape[:-1]
     columns = {"member": np.arange(np.prod(batch)).reshape(*batch, 1)} if batch else {}

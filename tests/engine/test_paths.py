@@ -76,7 +76,7 @@ def test_a_trace_that_cannot_fit_is_refused_at_once():
 
 def test_one_registration_puts_a_backend_under_solve_run_and_solve_many(monkeypatch):
     def marked(tile, budget):
-        result = backends.run(tile, budget)
+        result = backends.run_plain(tile, budget)
         return dataclasses.replace(result, values=jnp.full_like(result.values, 7))
 
     backend = Backend("marked", lambda tile, device: None, marked)

@@ -78,7 +78,7 @@ def tile_of(game, solver, size=1):
 
 
 def check(tile, twice):
-    both = quick_jit(lambda *given: (backend.run(*given), backends.run(*given)))
+    both = quick_jit(lambda *given: (backend.run(*given), backends.run_plain(*given)))
     found, expected = twice(both, tile, BUDGET)
     assert np.all(expected.status == solvers.Status.DONE)
     close = functools.partial(np.testing.assert_allclose, atol=1e-10, strict=True)

@@ -11,9 +11,8 @@ import solvers
 from jaxgames.tracing import tuned_for
 from solvers import Status
 from solvers.engine import paths
-from solvers.engine.batch import Batch, flat_batch
-from solvers.engine.loop import Budget, Problem
-from solvers.engine.threads import run_chunks
+from solvers.engine.batch import Batch
+from solvers.engine.loop import Problem
 from solvers.protocol.hyperparameters import Scheduled
 from tests.resident.stand_in import DescribedCard
 
@@ -84,14 +83,10 @@ def test_chance_initial_policies_and_hyperparameters_batch():
 def test_a_batch_in_the_hosts_memory_is_solved_in_chunks(monkeypatch):
     games = jax.device_get(random_kuhn(10))
     expected = solvers.solve(games, CFR, 20)
-    monkeypatch.setattr(
-        paths, "device_of", lambda batch: mock.Mock(platform="tpu", local_hardware_id=None)
-    )
     monkeypatch.setattr(paths, "ACCELERATOR_TILE_BYTES", 10_000)
-    batch, _ = flat_batch(games, CFR, None, None, None)
-    route = paths.choose(batch)
-    assert route.from_host
-    result = run_chunks(batch, Budget(20, 20, 1), route)
+    with tuned_for(mock.Mock(platform="tpu", local_hardware_id=None)):
+        assert "sent from the host one by one" in solvers.explain(games, CFR).reason
+        result = solvers.solve(games, CFR, 20)
     assert isinstance(result.nash_conv, np.ndarray)
     assert_same(result, expected)
 

@@ -1,7 +1,8 @@
-"""The resident kernel as a backend: which solves it takes.
+"""The resident kernel as a backend: which solves it takes, and on which cards.
 
-A faulty kernel may hang, or leave its process unable to use the card at all. So the trial runs in a
-process of its own, wherever the card admits one.
+Each kind of team is tried on a card before its first use, and the verdict is kept. A faulty kernel
+may hang, or leave its process unable to use the card at all. So the trial runs in a process of its
+own, wherever the card admits one.
 """
 
 import contextlib
@@ -43,6 +44,12 @@ MAX_SEQUENCES = 2**17
 INSTALL = 'the fastest GPU kernel needs `pip install "cuda-bindings<14" "jax[cuda13]"`'
 
 
+COMMAND = "-P", "-c", f"from {__name__} import main; main()"
+TRIAL_SECONDS = 180
+READY, VERDICT = "XLA has its answer.", "Verdict: "
+TOLERANCE = 1e-4
+
+
 def declines(tile: Batch, device: Any) -> str | None:
     if os.environ.get("JAXGAMES_ON_CHIP") == "0":
         return "JAXGAMES_ON_CHIP is 0"
@@ -81,12 +88,6 @@ def _warned_once(fault: str) -> str:
 
 
 BACKEND = Backend("resident", declines, run, "gpu", extra_bytes)
-
-
-COMMAND = "-P", "-c", f"from {__name__} import main; main()"
-SECONDS = 180
-READY, VERDICT = "XLA has its answer.", "Verdict: "
-TOLERANCE = 1e-4
 
 
 class Kind(NamedTuple):
@@ -156,11 +157,11 @@ def _in_own_process(kind: Kind, device: Any) -> str | None:
     settings = {"PYTHONPATH": os.pathsep.join(sys.path), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     try:
         ended = subprocess.run(
-            command, capture_output=True, env=os.environ | settings, timeout=SECONDS
+            command, capture_output=True, env=os.environ | settings, timeout=TRIAL_SECONDS
         )
         printed, fault = ended.stdout, f"the process ended with status {ended.returncode}"
     except subprocess.TimeoutExpired as hung:
-        printed, fault = hung.stdout or b"", f"it had not ended after {SECONDS} s"
+        printed, fault = hung.stdout or b"", f"it had not ended after {TRIAL_SECONDS} s"
     if READY.encode() not in printed:
         # The card is this process's alone, or full. A new thread is outside the caller's tracing.
         with ThreadPoolExecutor(1) as thread:
@@ -177,7 +178,7 @@ def _fault_of(kind: Kind, device: Any, ready: Callable[[], None] = lambda: None)
     with jax.default_device(device), jax.enable_x64(False), jax.disable_jit(False):
         kuhn = jg.load("kuhn_poker")
         games = kuhn.with_payoffs(np.random.default_rng(0).random((size, *kuhn.payoffs.shape)))
-        tile = Batch.of(Problem(games, _Hedge(), None, None, None), [(size,)], (size,))
+        tile = Batch.of(Problem(games, _Hedge()), [(size,)], (size,))
         budget = Budget(iterations=5, block=2, records=3)
         expected = jax.device_get(jax.jit(backends.run_lanes)(tile, budget))
         ready()

@@ -1,4 +1,4 @@
-"""Compiles a kernel and launches it from a traced function, through NVIDIA's ``cuda-bindings``."""
+"""Compiles a kernel with NVIDIA's ``cuda-bindings``, and launches it from a traced function."""
 
 import contextlib
 import ctypes
@@ -41,6 +41,26 @@ class Compiled(NamedTuple):
     report: str
 
 
+class Counts(NamedTuple):
+    """The counts of one kernel.
+
+    Attributes:
+        team: The threads that solve one game.
+        registers: Those of one thread.
+        spilled_bytes: A thread's local memory, for the whole kernel and not only for its steps.
+        barriers: How often the team meets in one iteration.
+        cell_bytes: The memory through which one game's threads pass numbers.
+        parked_bytes: What a thread keeps in shared memory, for want of registers.
+    """
+
+    team: Team
+    registers: int
+    spilled_bytes: int
+    barriers: int
+    cell_bytes: int
+    parked_bytes: int
+
+
 def missing() -> str | None:
     """What keeps this machine from compiling a kernel, if anything."""
     try:
@@ -54,9 +74,9 @@ def missing() -> str | None:
 
 def versions() -> tuple[int, ...]:
     """Those of the driver and of the compiler."""
-    from cuda.bindings import nvrtc
+    from cuda.bindings import driver, nvrtc
 
-    return _checked(cuDriverGetVersion()), *nvrtc.nvrtcVersion()[1:]
+    return _checked(driver.cuDriverGetVersion()), *nvrtc.nvrtcVersion()[1:]
 
 
 def cause_of(error: Exception) -> str:
@@ -78,13 +98,14 @@ def card_of(device: Any) -> Card:
 
 @functools.cache
 def card(ordinal: int) -> Card:
+    from cuda.bindings import driver
 
-    _checked(cuInit(0))
-    device = _checked(cuDeviceGet(ordinal))
+    _checked(driver.cuInit(0))
+    device = _checked(driver.cuDeviceGet(ordinal))
 
     def attribute(name: str) -> int:
-        which = getattr(CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return _checked(cuDeviceGetAttribute(which, device))
+        which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return _checked(driver.cuDeviceGetAttribute(which, device))
 
     found = Card(
         10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR"),
@@ -95,20 +116,21 @@ def card(ordinal: int) -> Card:
     if not attribute("CLUSTER_LAUNCH"):
         return found
     # This is the context that XLA uses and keeps.
-    with _current(_checked(cuDevicePrimaryCtxRetain(device))) as context:
+    with _current(_checked(driver.cuDevicePrimaryCtxRetain(device))) as context:
         return found._replace(cluster=_largest_cluster(found, context))
 
 
 def _largest_cluster(card: Card, context: int) -> int:
     """The driver answers only for a kernel. Like ours, each block of this fills a processor."""
+    from cuda.bindings import driver
 
     code = compiled('extern "C" __global__ void resident() {}', card.capability).code
-    launch = CUlaunchConfig()
-    launch.gridDimX, launch.gridDimY, launch.gridDimZ = LARGEST_CLUSTER, 1, 1
-    launch.blockDimX, launch.blockDimY, launch.blockDimZ = MAX_BLOCK, 1, 1
-    launch.sharedMemBytes = card.shared_bytes
+    config = driver.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = LARGEST_CLUSTER, 1, 1
+    config.blockDimX, config.blockDimY, config.blockDimZ = MAX_BLOCK, 1, 1
+    config.sharedMemBytes = card.shared_bytes
     function = _loaded(code, card.shared_bytes, LARGEST_CLUSTER, context)
-    blocks = _checked(cuOccupancyMaxPotentialClusterSize(function, launch))
+    blocks = _checked(driver.cuOccupancyMaxPotentialClusterSize(function, config))
     return min(2 ** int(math.log2(blocks)), LARGEST_CLUSTER) if blocks > 1 else 0
 
 
@@ -133,82 +155,6 @@ def compiled(source: str, capability: int) -> Compiled:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def teams_at_once(kernel: Kernel, groups: int) -> int:
-    """Blocks that wait for each other must all be on the card, so they take games in turn."""
-    room = kernel.card.processors // kernel.team.blocks
-    return min(groups, room) if kernel.team.cooperative else groups
-
-
-def enqueue(
-    kernel: Kernel, code: bytes, stream: int, groups: int, records: int, pointers: Sequence[int]
-) -> None:
-    """Queues the kernel on a stream, and does not wait. The last pointer is to the flags."""
-
-    team, blocks = kernel.team, teams_at_once(kernel, groups) * kernel.team.blocks
-    types = (ctypes.c_int, ctypes.c_int, *[ctypes.c_void_p] * len(pointers))
-    arguments = (groups, records, *pointers), types
-    with _current(_checked(cuStreamGetCtx(stream))) as context:
-        function = _loaded(code, kernel.shared_bytes, team.clustered * team.blocks, context)
-        shape = function, blocks, 1, 1, team.block, 1, 1, kernel.shared_bytes, stream
-        if team.cooperative:
-            _checked(cuMemsetD32Async(pointers[-1], 0, blocks, stream))
-            _checked(cuLaunchCooperativeKernel(*shape, arguments))
-        else:
-            _checked(cuLaunchKernel(*shape, arguments, 0))
-
-
-@contextlib.contextmanager
-def _current(context: Any) -> Iterator[int]:
-
-    _checked(cuCtxPushCurrent(context))
-    try:
-        yield int(context)
-    finally:
-        cuCtxPopCurrent()
-
-
-@functools.cache
-def _loaded(code: bytes, shared_bytes: int, cluster: int, context: int) -> Any:
-    """The kernel in the current ``context``: each GPU has its own."""
-
-    module = _checked(cuModuleLoadData(code))
-    function = _checked(cuModuleGetFunction(module, b"resident"))
-    settings = {"MAX_DYNAMIC_SHARED_SIZE_BYTES": shared_bytes}
-    if cluster > PORTABLE_CLUSTER:
-        settings["NON_PORTABLE_CLUSTER_SIZE_ALLOWED"] = 1
-    for name, value in settings.items():
-        which = getattr(CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
-        _checked(cuFuncSetAttribute(function, which, value))
-    return function
-
-
-def _checked(returned: tuple[Any, ...]) -> Any:
-    status, *results = returned
-    if status:
-        raise KernelError(f"CUDA failed with {status.name}; JAXGAMES_ON_CHIP=0 avoids the kernel")
-    return results[0] if results else None
-
-
-class Counts(NamedTuple):
-    """The counts of one kernel.
-
-    Attributes:
-        team: The threads that solve one game.
-        registers: Those of one thread.
-        spilled_bytes: A thread's local memory, for the whole kernel and not only for its steps.
-        barriers: How often the team meets in one iteration.
-        cell_bytes: The memory through which one game's threads pass numbers.
-        parked_bytes: What a thread keeps in shared memory, for want of registers.
-    """
-
-    team: Team
-    registers: int
-    spilled_bytes: int
-    barriers: int
-    cell_bytes: int
-    parked_bytes: int
-
-
 def counts(kernel: Kernel) -> Counts:
     """Compiles the kernel for its card."""
     report = compiled(kernel.source, kernel.card.capability).report
@@ -218,6 +164,12 @@ def counts(kernel: Kernel) -> Counts:
     )
     memory = kernel.cell_bytes, kernel.parked_bytes
     return Counts(kernel.team, registers, spilled, kernel.barriers, *memory)
+
+
+def teams_at_once(kernel: Kernel, groups: int) -> int:
+    """Blocks that wait for each other must all be on the card, so they take games in turn."""
+    room = kernel.card.processors // kernel.team.blocks
+    return min(groups, room) if kernel.team.cooperative else groups
 
 
 def launch(kernel: Kernel, arguments: Sequence[Array], records: int) -> tuple[list[Array], Trace]:
@@ -231,7 +183,7 @@ def launch(kernel: Kernel, arguments: Sequence[Array], records: int) -> tuple[li
 
     def enqueue(context: Any, results: list[Any], *operands: Any) -> None:
         stream, pointers = handles(context, [*operands, *results])
-        enqueue(kernel, code, stream, groups, records, pointers)
+        _enqueue(kernel, code, stream, groups, records, pointers)
 
     def by_thread(dtype: np.dtype, places: Int[np.ndarray, "columns threads"]) -> Array:
         flat = jnp.concatenate([x.reshape(size, -1) for x in arguments if x.dtype == dtype], 1)
@@ -282,3 +234,56 @@ def _taken(flat: Shaped[Array, "games n"], places: Int[np.ndarray, "..."]) -> Ar
     return flat.at[:, places.astype(np.int32)].get(
         mode="promise_in_bounds", wrap_negative_indices=False
     )
+
+
+def _enqueue(
+    kernel: Kernel, code: bytes, stream: int, groups: int, records: int, pointers: Sequence[int]
+) -> None:
+    """Queues the kernel on a stream, and does not wait. The last pointer is to the flags."""
+    from cuda.bindings import driver
+
+    team, blocks = kernel.team, teams_at_once(kernel, groups) * kernel.team.blocks
+    types = (ctypes.c_int, ctypes.c_int, *[ctypes.c_void_p] * len(pointers))
+    arguments = (groups, records, *pointers), types
+    with _current(_checked(driver.cuStreamGetCtx(stream))) as context:
+        function = _loaded(code, kernel.shared_bytes, team.clustered * team.blocks, context)
+        shape = function, blocks, 1, 1, team.block, 1, 1, kernel.shared_bytes, stream
+        if team.cooperative:
+            _checked(driver.cuMemsetD32Async(pointers[-1], 0, blocks, stream))
+            _checked(driver.cuLaunchCooperativeKernel(*shape, arguments))
+        else:
+            _checked(driver.cuLaunchKernel(*shape, arguments, 0))
+
+
+@contextlib.contextmanager
+def _current(context: Any) -> Iterator[int]:
+    from cuda.bindings import driver
+
+    _checked(driver.cuCtxPushCurrent(context))
+    try:
+        yield int(context)
+    finally:
+        driver.cuCtxPopCurrent()
+
+
+@functools.cache
+def _loaded(code: bytes, shared_bytes: int, cluster: int, context: int) -> Any:
+    """The kernel in the current ``context``: each GPU has its own."""
+    from cuda.bindings import driver
+
+    module = _checked(driver.cuModuleLoadData(code))
+    function = _checked(driver.cuModuleGetFunction(module, b"resident"))
+    settings = {"MAX_DYNAMIC_SHARED_SIZE_BYTES": shared_bytes}
+    if cluster > PORTABLE_CLUSTER:
+        settings["NON_PORTABLE_CLUSTER_SIZE_ALLOWED"] = 1
+    for name, value in settings.items():
+        which = getattr(driver.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+        _checked(driver.cuFuncSetAttribute(function, which, value))
+    return function
+
+
+def _checked(returned: tuple[Any, ...]) -> Any:
+    status, *results = returned
+    if status:
+        raise KernelError(f"CUDA failed with {status.name}; JAXGAMES_ON_CHIP=0 avoids the kernel")
+    return results[0] if results else None

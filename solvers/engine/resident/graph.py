@@ -17,10 +17,6 @@ from jaxtyping import Int, Shaped
 TYPES = ("bool", "int32", "int64", "uint32", "float32", "float64")
 
 
-class Declined(Exception):
-    """Says why a loop cannot become a kernel."""
-
-
 _OPERATORS = {
     **{"add": "+", "add_any": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"},
     **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="},
@@ -65,6 +61,29 @@ REDUCTIONS = {
     **{"reduce_sum": "add", "reduce_prod": "mul", "reduce_max": "max", "reduce_min": "min"},
     **{"reduce_and": "and", "reduce_or": "or"},
 }
+
+
+Entries = Int[np.ndarray, "..."]
+
+# An entry is eight times a node, plus one of these kinds.
+CONSTANT = 0
+INPUT = 1
+UNIFORM = 2  # Every thread of the game computes it.
+FETCHED = 3  # It may lie in another thread than the one that uses it.
+LOOSE = 4  # It lies in the thread that uses it.
+HELD = 5  # As LOOSE, and that thread also holds a part of the state.
+
+# One thread combines at most this many terms, and uses one number at most this often.
+FEW = 16
+# A longer chain of operations is computed once, and then passed on.
+MAX_REPEATED = 5
+MAX_NODES = 2**25
+# The loop over steps lies within that over blocks of steps.
+HOT_DEPTH = 2
+
+
+class Declined(Exception):
+    """Says why a loop cannot become a kernel."""
 
 
 @functools.cache
@@ -113,25 +132,6 @@ def literal(value: np.generic) -> str:
         return f"{type_name(value.dtype)}({number % 2**64}{'ull' if number < 0 else ''})"
     names = {"nan": "NOT_A_NUMBER", "inf": "INFINITE", "-inf": "-INFINITE"}
     return f"{type_name(value.dtype)}({names.get(repr(number), repr(number))})"
-
-
-Entries = Int[np.ndarray, "..."]
-
-# An entry is eight times a node, plus one of these kinds.
-CONSTANT = 0
-INPUT = 1
-UNIFORM = 2  # Every thread of the game computes it.
-FETCHED = 3  # It may lie in another thread than the one that uses it.
-LOOSE = 4  # It lies in the thread that uses it.
-HELD = 5  # As LOOSE, and that thread also holds a part of the state.
-
-# One thread combines at most this many terms, and uses one number at most this often.
-FEW = 16
-# A longer chain of operations is computed once, and then passed on.
-MAX_REPEATED = 5
-MAX_NODES = 2**25
-# The loop over steps lies within that over blocks of steps.
-HOT_DEPTH = 2
 
 
 class Role(enum.Enum):

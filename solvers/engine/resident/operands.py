@@ -23,6 +23,14 @@ from solvers.engine.resident.graph import (
 )
 from solvers.engine.resident.placement import Placement, Row
 
+# Beyond this many registers to choose from, it is cheaper to go through the cells.
+MAX_CHOICES = 4
+# The sources of an operand, other than the register of a row.
+CONSTANTS, INPUTS, CELLS = -1, -2, -3
+
+# For each source of an operand, which of the row's threads take it from there.
+Sources = dict[int, Bool[np.ndarray, " threads"] | slice]
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Value:
@@ -114,15 +122,6 @@ class Storage:
             self.cells[literal] = self.cell_bytes
             self.cell_bytes += 8
         return self.cells[literal]
-
-
-# Beyond this many registers to choose from, it is cheaper to go through the cells.
-MAX_CHOICES = 4
-# The sources of an operand, other than the register of a row.
-CONSTANTS, INPUTS, CELLS = -1, -2, -3
-
-# For each source of an operand, which of the row's threads take it from there.
-Sources = dict[int, Bool[np.ndarray, " threads"] | slice]
 
 
 class Route(NamedTuple):

@@ -42,6 +42,15 @@ NUMBERS_PER_THREAD = 96
 MAX_WANTED_IN_A_BLOCK = 2048
 
 
+# A longer kernel takes minutes to compile.
+MAX_ROWS = 20_000
+# Tasks that fetch the same numbers share a thread, as long as they have at most this many inputs.
+MAX_BUNDLED_INPUTS = 50
+
+PerNode = Int[np.ndarray, " nodes"]
+Live = Bool[np.ndarray, " nodes"]
+
+
 class Card(NamedTuple):
     """What matters of a GPU.
 
@@ -117,15 +126,6 @@ def team_for(numbers: int, infosets: int, card: Card) -> Team:
 
 def whole_warps(threads: int) -> int:
     return WARP * math.ceil(threads / WARP)
-
-
-# A longer kernel takes minutes to compile.
-MAX_ROWS = 20_000
-# Tasks that fetch the same numbers share a thread, as long as they have at most this many inputs.
-MAX_BUNDLED_INPUTS = 50
-
-PerNode = Int[np.ndarray, " nodes"]
-Live = Bool[np.ndarray, " nodes"]
 
 
 class Row(NamedTuple):

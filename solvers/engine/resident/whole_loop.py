@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Int
 
 from jaxgames.tracing import is_traced, varying
-from solvers.engine import backends, loop
+from solvers.engine import loop
 from solvers.engine.batch import Batch
 from solvers.engine.callbacks import where_callbacks_work
 from solvers.engine.loop import MAX_ITERATIONS, Budget, Problem, Progress
@@ -78,7 +78,7 @@ def _steps(solver: Solver, game: Any, state: Any, count: Int[Array, ""]) -> Any:
 
 
 def solve(kernel: Kernel, tile: Batch, budget: Budget) -> Result:
-    """What ``xla.run`` gives, to rounding."""
+    """What ``run_plain`` gives, to rounding."""
     problems, progress = jax.vmap(loop.begin, (tile.axes,), axis_size=tile.size)(tile.problems)
     longest = longest_launch(kernel, tile)
     if budget.record_at or problems.measure is not None or longest is not None:
@@ -113,7 +113,7 @@ def _in_one_launch(
         return progress, jax.tree.map(functools.partial(jnp.where, written), trace, last)
 
     def portable(problems: Problem, progress: Progress, budget: Budget) -> tuple[Progress, Trace]:
-        advance = functools.partial(loop.advance, _moved(problems, 0, -1), backends.steps)
+        advance = functools.partial(loop.advance, _moved(problems, 0, -1), loop.take_steps)
         return _moved(loop.in_blocks(advance, _moved(progress, 0, -1), budget), -1, 0)
 
     last = Trace(progress.iterations, progress.nash_conv)
@@ -185,7 +185,7 @@ def _confirmed(problem: Problem, claimed: Any, trace: Any) -> Result:
     gap = jnp.where(status == Status.TARGET_REACHED, lower, own.nash_conv)
     curve = jnp.where(trace.iterations == claimed.iterations, gap, trace.nash_conv)
     end = claimed._replace(status=status, values=own.values, nash_conv=gap)
-    return loop.finish(problem, end, trace._replace(nash_conv=curve))
+    return loop.finish(problem, end, dataclasses.replace(trace, nash_conv=curve))
 
 
 def _moved(tree: Any, source: int, destination: int) -> Any:
