@@ -12,19 +12,10 @@ from jaxgames.core.game import Game
 from jaxgames.errors import GameError, unknown_name
 from jaxgames.games import GAMES
 from jaxgames.games.arguments import whole_number
-from jaxgames.io.disk import (
-    GAME_SUFFIXES,
-    PathLike,
-    naming,
-    read_text,
-    suffix_of,
-    with_plain_line_ends,
-)
+from jaxgames.io.disk import GAME_SUFFIXES, PathLike, naming, read_text, suffix_of
 from jaxgames.io.games import read_file
 from jaxgames.io.openspiel.games import PREFIX, read_openspiel
 from jaxgames.rules.builder import MAX_NODES
-
-__all__ = ["builtin_games", "load", "read_game"]
 
 # A name, or the start of a call that does not end like a file name.
 _BUILTIN = re.compile(
@@ -121,7 +112,7 @@ def measure_spot(spec: str) -> Any:
 def _call_with_spot(function: Callable[..., Any], path: PathLike) -> Any:
     with naming(path):
         try:
-            spot = tomllib.loads(with_plain_line_ends(read_text(path)))
+            spot = tomllib.loads(read_text(path))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise GameError(
                 f'this is not TOML, whose lines are like pot = 180 and bets = "50%": {error}'

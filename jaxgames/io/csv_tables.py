@@ -3,9 +3,9 @@
 import collections
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import IO, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int, Shaped
@@ -14,14 +14,13 @@ from jaxgames.errors import GameError
 from jaxgames.io.numbers import (
     NUMBER,
     Number,
-    check_table_size,
     exact_number,
     format_numbers,
     parse_number,
     quoted,
 )
-from jaxgames.io.spreadsheet import Row, format_row, is_comment, protect, read_rows, unprotect
-from jaxgames.io.tables import PayoffTable, even_score
+from jaxgames.io.spreadsheet import Row, is_comment, protect, read_rows, unprotect, write_rows
+from jaxgames.io.tables import PayoffTable, check_table_size, even_score
 from jaxgames.rules.tree import Labels
 
 Cells = Shaped[np.ndarray, "_ _"]
@@ -87,12 +86,12 @@ def parse_csv(
     grid = _as_grid(_without_titles([row for row in rows if not is_comment(row.cells)]), labels)
     possible = [labels] if labels else _possible_labels(grid.cells, _quotes_only_some(text))
     if len(possible) > 1:
-        ways = " or ".join(option("labels", name) for name in possible)
+        ways = " or ".join(_option("labels", name) for name in possible)
         raise grid.error((0, 0), f"it is ambiguous where the labels are: say {ways}")
     top, left = LABELS[possible[0]]
     if not (body := grid.starting_at(top, left)).cells.size:
         raise GameError("there are no payoffs beside the labels")
-    payoffs = parse_cells(body, delimiter, cells)
+    payoffs = _parse_cells(body, delimiter, cells)
     actions = (
         _read_labels(grid, 0, top, payoffs[0].astype(float)) if left else None,
         _read_labels(grid, 1, left, payoffs[0].astype(float).T) if top else None,
@@ -173,7 +172,7 @@ def _possible_labels(cells: Cells, quotes_only_some: bool) -> list[str]:
     one, other = ("top", side) if top_words * len(side) > side_words * len(top) else ("left", top)
     is_clean = (top_words, side_words) in ((len(top), 0), (0, len(side)))
     are_distinct_counts = all(map(str.isdecimal, other)) and len(set(other)) == len(other)
-    return [one] if is_clean and not (are_distinct_counts or rises(other)) else [one, "both"]
+    return [one] if is_clean and not (are_distinct_counts or _rises(other)) else [one, "both"]
 
 
 def _counts_up(cells: Iterable[str], starts: Sequence[int] = (0, 1)) -> bool:
@@ -252,41 +251,18 @@ def _with_diagonal(table: PayoffTable, body: Grid, score: float | None) -> Payof
         if score is None and (score := even_score(matrix[:, order])) is None:
             raise GameError(
                 "the diagonal is blank, and the scores of a pair do not always have the same sum: "
-                f"say what an agent scores against itself, as in {option('diagonal', 0.5)}"
+                f"say what an agent scores against itself, as in {_option('diagonal', 0.5)}"
             )
         table.payoffs[:, *diagonal] = [[score], [-score]]
     return table
 
 
-def format_csv(table: PayoffTable) -> Iterator[str]:
-    """The lines of a .csv file: the row player's payoffs if zero-sum, else pairs."""
-    spell: Any = np.frompyfunc(str, 1, 1) if table.payoffs.dtype == object else format_numbers
-    cells, other = spell(table.payoffs)
-    if not table.is_zero_sum_matrix:
-        cells = "(" + cells + ", " + other + ")"
-    if not table.is_labelled:
-        if _is_numbering(cells, 0) or _is_numbering(cells, 1):
-            cells[0, 0] += ".0"  # No program numbers its rows or columns so.
-        yield from map(format_row, cells)
-        return
-    rows, columns = ([_label_cell(label) for label in labels] for labels in table.labels)
-    is_ascii = all(map(str.isascii, rows + columns))  # Else Excel needs a mark to see UTF-8.
-    yield ("" if is_ascii else "\ufeff") + format_row(["", *columns])
-    for label, row in zip(rows, cells, strict=True):
-        yield format_row([label, *row])
-
-
-def _label_cell(label: str) -> str:
-    cell = protect(label)
-    return cell if _is_word(cell) and not _is_margin(cell) and cell[0] != "#" else f"'{cell}"
-
-
-def option(name: str, value: object) -> str:
+def _option(name: str, value: object) -> str:
     """An argument of ``load``, as it is given in Python and on the command line."""
     return f"{name}={value!r} (--{name} {value})"
 
 
-def parse_cells(grid: Grid, delimiter: str, convention: str | None) -> Shaped[np.ndarray, "2 R C"]:
+def _parse_cells(grid: Grid, delimiter: str, convention: str | None) -> Shaped[np.ndarray, "2 R C"]:
     """Both players' payoffs, with NaN at each gap. Single numbers make a zero-sum game."""
     distinct = [cell for cell in dict.fromkeys(grid.cells.flat) if cell not in GAPS]
     if convention is None and delimiter != ";" and not re.search("[,;]", "".join(distinct)):
@@ -310,14 +286,14 @@ def parse_cells(grid: Grid, delimiter: str, convention: str | None) -> Shaped[np
         fitting.remove("pairs")  # Only a table of single numbers may have a blank diagonal.
     for index, values in enumerate(zip(*(readings[name] for name in fitting), strict=True)):
         if len(set(values)) > 1:
-            ways = " or ".join(option("cells", name) for name in fitting)
+            ways = " or ".join(_option("cells", name) for name in fitting)
             raise error_at(index, f"{quoted(distinct[index])} is ambiguous: say {ways}")
     known = dict(zip(distinct, readings[best], strict=True))
     payoffs = np.array([known.get(cell, (math.nan, math.nan)) for cell in grid.cells.flat])
     return payoffs.T.reshape(2, *grid.cells.shape)
 
 
-def rises(cells: Iterable[str]) -> bool:
+def _rises(cells: Iterable[str]) -> bool:
     """Whether these are numbers in rising order, with either decimal mark."""
     try:
         numbers = [parse_number(_plain(cell).replace(",", ".")) for cell in cells]
@@ -363,3 +339,23 @@ CONVENTIONS: dict[str, Callable[[str], Pair]] = {
     "comma": _read_with_comma,
     "pairs": _read_pair,
 }
+
+
+def write_csv(file: IO[bytes], table: PayoffTable) -> None:
+    """The row player's payoffs if the game is zero-sum, and otherwise pairs."""
+    cells, other = format_numbers(table.payoffs)
+    if not table.is_zero_sum_matrix:
+        cells = "(" + cells + ", " + other + ")"
+    if table.is_labelled:
+        rows, columns = ([_label_cell(label) for label in labels] for labels in table.labels)
+        lines = [["", *columns], *([label, *row] for label, row in zip(rows, cells, strict=True))]
+        write_rows(file, lines, marked=not all(map(str.isascii, rows + columns)))
+        return
+    if _is_numbering(cells, 0) or _is_numbering(cells, 1):
+        cells[0, 0] += ".0"  # No program numbers its rows or columns so.
+    write_rows(file, cells)
+
+
+def _label_cell(label: str) -> str:
+    cell = protect(label)
+    return cell if _is_word(cell) and not _is_margin(cell) and cell[0] != "#" else f"'{cell}"

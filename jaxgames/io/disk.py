@@ -19,17 +19,18 @@ from jaxgames.errors import GameError
 
 PathLike = str | os.PathLike[str]
 
-MAX_TEXT_BYTES = 2**31
+MAX_TEXT_BYTES, MAX_ARRAY_BYTES = 2**31, 2**32
 GAME_SUFFIXES = (".efg", ".nfg", ".csv", ".npy", ".npz")
 FIGURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
-MAX_ARRAY_BYTES = 2**32
 # The array that holds the header of one of our own files, as JSON.
 HEADER = "jaxgames"
 
 # What NumPy and zipfile raise on damaged data.
-_DAMAGE = (ValueError, EOFError, SyntaxError, TypeError, RuntimeError, OverflowError)
-_ARCHIVE_DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError)
+_DAMAGE = (
+    *(ValueError, EOFError, SyntaxError, TypeError, RuntimeError, OverflowError),
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
+)
 
 
 @contextlib.contextmanager
@@ -55,12 +56,13 @@ def suffix_of(path: PathLike, known: Collection[str]) -> str:
     return suffix
 
 
-def read_text(path: PathLike) -> str:
-    """A file in UTF-8, with or without a byte-order mark. Line ends stay as they are."""
+def read_text(path: PathLike, newline: str | None = None) -> str:
+    """A file in UTF-8, with or without a byte-order mark. ``newline`` is that of ``open``."""
     if (size := os.path.getsize(path)) > MAX_TEXT_BYTES:
         raise GameError(f"{size:,} bytes are past the limit of {MAX_TEXT_BYTES:,} for a text file")
     try:
-        return Path(path).read_bytes().decode("utf-8-sig")
+        with open(path, encoding="utf-8-sig", newline=newline) as file:
+            return file.read()
     except UnicodeDecodeError as error:
         lines = error.object[: error.start + 1].splitlines()
         raise GameError(
@@ -69,8 +71,44 @@ def read_text(path: PathLike) -> str:
         ) from None
 
 
-def with_plain_line_ends(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def read_npy(path: PathLike) -> np.ndarray:
+    """An array of real numbers. Its size is checked first, and pickle is never used."""
+    with open(path, "rb") as file, _refusing_damage(".npy"):
+        return _read_array(file, MAX_ARRAY_BYTES)
+
+
+def read_npz(path: PathLike) -> tuple[dict[str, Any] | None, dict[str, np.ndarray]]:
+    """Our header, or None in a file from elsewhere, and the other arrays."""
+    arrays, room = {}, MAX_ARRAY_BYTES
+    with _refusing_damage(".npz"), zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as file:
+                arrays[name.removesuffix(".npy")] = array = _read_array(file, room)
+            room -= array.nbytes
+        header = json.loads(arrays.pop(HEADER).tobytes()) if HEADER in arrays else None
+    return header, arrays
+
+
+def _read_array(file: IO[bytes], max_bytes: int) -> np.ndarray:
+    npy = np.lib.format
+    is_old = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(file)
+    if dtype.kind not in "biuf":
+        raise GameError(f"an array holds {dtype}, where real numbers are expected")
+    if math.prod(shape) * dtype.itemsize > max_bytes:
+        raise GameError(f"an array of shape {shape} is past the limit of {MAX_ARRAY_BYTES:,} bytes")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
+@contextlib.contextmanager
+def _refusing_damage(suffix: str) -> Iterator[None]:
+    try:
+        yield
+    except GameError:
+        raise
+    except _DAMAGE as error:
+        raise GameError(f"this is not an intact {suffix} file ({error})") from None
 
 
 def check_writable(path: PathLike) -> None:
@@ -116,45 +154,6 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
-def _refusing_damage(suffix: str) -> Iterator[None]:
-    try:
-        yield
-    except GameError:
-        raise
-    except (*_DAMAGE, *_ARCHIVE_DAMAGE) as error:
-        raise GameError(f"this is not an intact {suffix} file ({error})") from None
-
-
-def read_npy(path: PathLike) -> np.ndarray:
-    with open(path, "rb") as file, _refusing_damage(".npy"):
-        return _read_array(file, MAX_ARRAY_BYTES)
-
-
-def read_npz(path: PathLike) -> tuple[dict[str, Any] | None, dict[str, np.ndarray]]:
-    """Our header, or None in a file from elsewhere, and the other arrays."""
-    arrays, room = {}, MAX_ARRAY_BYTES
-    with _refusing_damage(".npz"), zipfile.ZipFile(path) as archive:
-        for name in archive.namelist():
-            with archive.open(name) as file:
-                arrays[name.removesuffix(".npy")] = array = _read_array(file, room)
-            room -= array.nbytes
-        header = json.loads(arrays.pop(HEADER).tobytes()) if HEADER in arrays else None
-    return header, arrays
-
-
 def write_npz(file: IO[bytes], header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     text = np.frombuffer(json.dumps(header).encode(), np.uint8)
     np.savez_compressed(file, **{HEADER: text, **arrays})
-
-
-def _read_array(file: IO[bytes], max_bytes: int) -> np.ndarray:
-    npy = np.lib.format
-    is_old = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(file)
-    if dtype.kind not in "biuf":
-        raise GameError(f"an array holds {dtype}, where real numbers are expected")
-    if math.prod(shape) * dtype.itemsize > max_bytes:
-        raise GameError(f"an array of shape {shape} is past the limit of {MAX_ARRAY_BYTES:,} bytes")
-    file.seek(0)
-    return npy.read_array(file, allow_pickle=False)

@@ -1,16 +1,16 @@
 """Reads and saves games, in the format that a file's extension names."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxgames.core.game import Game
-from jaxgames.errors import GameError, kind_of
+from jaxgames.core.game import Game, check_is_game
+from jaxgames.errors import GameError
 from jaxgames.forms.normal.game import normal_form
 from jaxgames.forms.tree.game import compile_description
-from jaxgames.io.csv_tables import format_csv, parse_csv
+from jaxgames.io.csv_tables import parse_csv, write_csv
 from jaxgames.io.disk import (
     GAME_SUFFIXES,
     PathLike,
@@ -49,7 +49,7 @@ def read_file(path: PathLike, max_nodes: int, load: Callable[[str], Any], **read
                     return unpack_game(header, arrays, load)
                 table = table_of_arrays(arrays)
             case _:
-                table = parse_csv(read_text(path), **reading)
+                table = parse_csv(read_text(path, newline=""), **reading)
         game = normal_form(table.payoffs.astype(float), actions=table.labels, name=name)
         return with_heading(game.remembering(payoffs=table.payoffs), table.heading)
 
@@ -70,18 +70,24 @@ def save_game(game: Game, path: PathLike, *, outcomes: bool = False) -> None:
     with atomic_write(path) as file:
         suffix = suffix_of(path, GAME_SUFFIXES)
         _check_fit(game, suffix, outcomes)
-        if suffix == ".npz":
-            write_npz(file, *pack_game(game))
-        elif suffix == ".npy":
-            table = _as_table(game, fractions=False)
-            np.save(file, table.payoffs[0] if table.is_zero_sum_matrix else table.payoffs)
-        else:
-            file.writelines(line.encode() for line in _lines(game, suffix, outcomes))
+        match suffix:
+            case ".npz":
+                write_npz(file, *pack_game(game))
+            case ".npy":
+                table = _as_table(game)
+                table = table._replace(payoffs=table.payoffs.astype(float))
+                np.save(file, table.payoffs[0] if table.is_zero_sum_matrix else table.payoffs)
+            case ".csv":
+                write_csv(file, _as_table(game))
+            case ".efg":
+                file.writelines(map(str.encode, format_efg(_as_tree(game), _heading(game))))
+            case ".nfg":
+                format_nfg = format_nfg_outcomes if outcomes else format_nfg_payoffs
+                file.writelines(map(str.encode, format_nfg(_as_table(game), _heading(game))))
 
 
 def _check_fit(game: Game, suffix: str, outcomes: bool) -> None:
-    if not isinstance(game, Game):
-        raise GameError(f"only a compiled Game can be saved, not {kind_of(game)}")
+    check_is_game(game)
     if outcomes and suffix != ".nfg":
         raise GameError("only an .nfg file has an outcome form")
     if suffix == ".npz":
@@ -100,15 +106,10 @@ def _check_fit(game: Game, suffix: str, outcomes: bool) -> None:
         raise GameError("one player's payoffs in .npy would be read as a matrix; use .nfg")
 
 
-def _lines(game: Game, suffix: str, outcomes: bool) -> Iterable[str]:
+def _heading(game: Game) -> Heading:
     title, players, comment = game.structure.heading
     players = players or tuple(f"Player {player + 1}" for player in range(game.num_players))
-    heading = Heading(title or game.name, players, comment)
-    if suffix == ".efg":
-        return format_efg(_as_tree(game), heading)
-    if suffix == ".nfg":
-        return (format_nfg_outcomes if outcomes else format_nfg_payoffs)(_as_table(game), heading)
-    return format_csv(_as_table(game))
+    return Heading(title or game.name, players, comment)
 
 
 def _as_tree(game: Game) -> Description:
@@ -118,9 +119,8 @@ def _as_tree(game: Game) -> Description:
     return _as_table(game).as_tree(tuple(own.names[0] for own in game.treeplexes))
 
 
-def _as_table(game: Game, fractions: bool = True) -> PayoffTable:
-    """With the numbers that the exact methods see, or without ``fractions`` their floats."""
+def _as_table(game: Game) -> PayoffTable:
+    """With the numbers that the exact methods see."""
     game = reduced_normal_form(game)
     labels = tuple(game.actions(player)[0] for player in range(game.num_players))
-    payoffs = as_floats(game.given_numbers()["payoffs"])
-    return PayoffTable(payoffs if fractions else payoffs.astype(float), labels)
+    return PayoffTable(as_floats(game.given_numbers()["payoffs"]), labels)

@@ -3,21 +3,15 @@
 import math
 import re
 import sys
-from collections.abc import Callable, Sequence
-from decimal import Decimal, localcontext
+from decimal import Decimal
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Shaped
 
 from jaxgames.errors import GameError
-from jaxgames.rules.builder import MAX_PAYOFFS
 
-MAX_PLAYERS = 32
 MAX_DIGITS = 1000
-# OpenSpiel reads the two parts of a fraction as 32-bit integers.
-MAX_DENOMINATOR = 2**31 - 1
 
 NUMBER = r"[-+]?(?:[0-9]++/[0-9]++|(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)"
 is_number = re.compile(NUMBER).fullmatch
@@ -48,43 +42,6 @@ def parse_number(text: str) -> float:
     return value
 
 
-def check_table_size(shape: Sequence[int]) -> None:
-    """Refuses a table of payoffs, ``[players, a1, ..., an]``, before it is allocated."""
-    if len(shape) - 1 > MAX_PLAYERS:
-        raise GameError(f"{len(shape) - 1:,} players are past the limit of {MAX_PLAYERS}")
-    if (size := math.prod(shape)) > MAX_PAYOFFS:
-        raise GameError(f"{size:,} payoffs are past the limit of {MAX_PAYOFFS:,}")
-
-
-def format_numbers(values: Float[np.ndarray, "*shape"]) -> np.ndarray:
-    """For each value, the shortest decimal that reads back as it in its own precision."""
-    return _format_each(values, lambda x: str(x).removesuffix(".0"))
-
-
-def format_decimals(values: Float[np.ndarray, "*shape"]) -> np.ndarray:
-    """The same digits without an exponent: Gambit 16 refuses 1e+06."""
-    return _format_each(values, lambda x: np.format_float_positional(x, trim="-"))
-
-
-def _format_each(values: Float[np.ndarray, "*shape"], spell: Callable[[Any], str]) -> np.ndarray:
-    distinct, where = np.unique(values + 0, return_inverse=True)  # Adding 0 turns -0 into 0.
-    return np.array(list(map(spell, distinct)), object)[where]
-
-
-def format_distribution(probabilities: Float[np.ndarray, " O"]) -> list[str]:
-    """Probabilities as text that sums to exactly 1, which Gambit demands."""
-    rounded = probabilities.dtype.type
-    for denominator in (10**3, 10**6, MAX_DENOMINATOR):
-        fractions = [Fraction(float(p)).limit_denominator(denominator) for p in probabilities]
-        faithful = all(rounded(f) == p for f, p in zip(fractions, probabilities, strict=True))
-        if faithful and sum(fractions) == 1:
-            return [str(fraction) for fraction in fractions]
-    with localcontext(prec=MAX_DIGITS):
-        decimals = [Decimal(str(p)) for p in probabilities]
-        decimals[int(probabilities.argmax())] += 1 - sum(decimals)
-    return [f"{decimal:f}" for decimal in decimals]
-
-
 def exact_number(text: str) -> Number:
     """A float if that prints as the same number, and otherwise a fraction."""
     value = parse_number(text)
@@ -95,3 +52,15 @@ def exact_number(text: str) -> Number:
     ):
         return value
     return Fraction(text)
+
+
+def format_numbers(values: Shaped[np.ndarray, "*shape"], *, exponents: bool = True) -> np.ndarray:
+    """Each fraction as it is, and each float as the shortest decimal that reads back as it."""
+    if values.dtype == object:
+        return values.astype(str).astype(object)
+    distinct, where = np.unique(values + 0, return_inverse=True)  # Adding 0 turns -0 into 0.
+    texts = [
+        str(x).removesuffix(".0") if exponents else np.format_float_positional(x, trim="-")
+        for x in distinct
+    ]
+    return np.array(texts, object)[where]

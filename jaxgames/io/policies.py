@@ -7,9 +7,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgames.core.game import Game
+from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.policy_checks import Policy, check_can_list_names, checked_policy, exact_rows
-from jaxgames.errors import GameError, kind_of
+from jaxgames.errors import GameError
 from jaxgames.forms.locked.locking import lock
 from jaxgames.io.disk import (
     PathLike,
@@ -19,11 +19,18 @@ from jaxgames.io.disk import (
     read_npz,
     read_text,
     suffix_of,
-    with_plain_line_ends,
     write_npz,
 )
 from jaxgames.io.numbers import format_numbers, parse_number, quoted
-from jaxgames.io.spreadsheet import Row, format_row, is_comment, protect, read_rows, unprotect
+from jaxgames.io.spreadsheet import (
+    Row,
+    is_comment,
+    protect,
+    read_rows,
+    unprotect,
+    with_plain_line_ends,
+    write_rows,
+)
 from jaxgames.io.stored import check_format, check_same_game, make_header
 from jaxgames.policies.tables import by_name, dense_rows, policy_from_table
 from jaxgames.tracing import is_visible
@@ -57,10 +64,12 @@ def save_policy(game: Game, policy: Policy, path: PathLike) -> None:
         header, arrays = make_header("policy", game), list(map(np.asarray, game.complete(policy)))
         if suffix == ".npz":
             write_npz(file, header, {f"policy_{p}": rows for p, rows in enumerate(arrays)})
-        else:
-            table = [by_name(game, p, format_numbers(x).tolist()) for p, x in enumerate(arrays)]
-            lines = format_json if suffix == ".json" else format_csv
-            file.writelines(line.encode(errors="backslashreplace") for line in lines(header, table))
+            return
+        table = [by_name(game, p, format_numbers(x).tolist()) for p, x in enumerate(arrays)]
+        if suffix == ".csv":
+            write_rows(file, _csv_rows(header, table), marked=True)
+        else:  # JSON reads the escape of a lone surrogate back as what it was.
+            file.writelines(x.encode(errors="backslashreplace") for x in _json_lines(header, table))
 
 
 def check_policy_path(game: Game, path: PathLike) -> None:
@@ -136,8 +145,7 @@ def _read_entries(
     game: Game, path: PathLike, players: Collection[int] | None = None
 ) -> dict[int, Any]:
     """Each player's array or table, once the header is found to fit ``game``."""
-    if not isinstance(game, Game):
-        raise GameError(f"a stored policy needs a compiled Game, not {kind_of(game)}")
+    check_is_game(game)
     suffix = suffix_of(path, (*POLICY_SUFFIXES, ".tsv"))
     entries: dict[int, Any]
     if suffix == ".npz":
@@ -145,9 +153,10 @@ def _read_entries(
         entries = {p: arrays[f"policy_{p}"] for p in range(len(arrays)) if f"policy_{p}" in arrays}
         if header is None:
             raise GameError("this .npz file is not a stored policy")
+    elif suffix == ".json":
+        header, entries = _parse_json(read_text(path))
     else:
-        parse = parse_json if suffix == ".json" else parse_csv
-        header, entries = parse(read_text(path))
+        header, entries = _parse_csv(read_text(path, newline=""))
     check_format(header, "policy")
     check_same_game(header, game)
     for player in entries:
@@ -184,7 +193,7 @@ def _check_whole(game: Game, entries: Mapping[int, Any], players: Collection[int
         )
 
 
-def format_json(header: Header, table: Texts) -> Iterator[str]:
+def _json_lines(header: Header, table: Texts) -> Iterator[str]:
     """The lines of a JSON file, one per infoset."""
 
     def string(text: object) -> str:
@@ -202,18 +211,19 @@ def format_json(header: Header, table: Texts) -> Iterator[str]:
     yield "\n  ]\n}\n"
 
 
-def format_csv(header: Header, table: Texts) -> Iterator[str]:
-    """The lines of a CSV file, one per action. The header fills more columns of the first."""
-    yield "\ufeff" + format_row([*_COLUMNS, *header])  # Excel needs the mark to see UTF-8.
-    about = [protect(str(value)) for value in header.values()]
+def _csv_rows(header: Header, table: Texts) -> Iterator[list[str]]:
+    """One row per action. The header fills more columns of the first."""
+    yield [*_COLUMNS, *header]
+    # A game is named after its file, whose name need not be text. Only messages use it.
+    about = [protect(str(x).encode(errors="backslashreplace").decode()) for x in header.values()]
     for player, rows in enumerate(table):
         for name, row in rows.items():
             for action, text in row.items():
-                yield format_row([str(player), protect(name), protect(action), text, *about])
+                yield [str(player), protect(name), protect(action), text, *about]
                 about = [""] * len(about)
 
 
-def parse_json(text: str) -> tuple[Header, dict[int, Any]]:
+def _parse_json(text: str) -> tuple[Header, dict[int, Any]]:
     """The header, if any, and each player's entry: from a list, or from an object by number."""
     try:
         document = json.loads(text, object_pairs_hook=_without_repeats)
@@ -256,7 +266,7 @@ def _with_fractions(entry: Any) -> Any:
     return entry
 
 
-def parse_csv(text: str) -> tuple[Header, dict[int, Any]]:
+def _parse_csv(text: str) -> tuple[Header, dict[int, Any]]:
     """The header, if any, and each player's table. Columns are found by their names."""
     all_rows = read_rows(text)[0]
     column = _find_columns(rows := iter(all_rows))

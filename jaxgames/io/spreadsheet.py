@@ -1,13 +1,14 @@
 """Delimited text as spreadsheets save it, and labels that a spreadsheet leaves as text."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from jaxgames.errors import GameError
-from jaxgames.io.disk import PathLike, atomic_write, with_plain_line_ends
+from jaxgames.io.disk import PathLike, atomic_write
 
 # A spreadsheet runs the first kind of label as a formula, and takes the second for a number or
 # a date. A leading apostrophe prevents both. Plain integers come back as they were.
@@ -76,22 +77,23 @@ def _for_spaces(line: str) -> str:
     return re.sub(rf"(?<!\S){_PAIR}", lambda m: f"({m[0]})" if " " in m[0] else m[0], line)
 
 
-def format_row(cells: Collection[str]) -> str:
-    """One line of comma-separated text."""
-    # A reader that splits at other signs too must not find a formula inside a label.
-    is_exposed = re.search(r"[\t;|]", "".join(cells))
-    csv.writer(
-        line := io.StringIO(), quoting=csv.QUOTE_ALL if is_exposed else csv.QUOTE_MINIMAL
-    ).writerow(cells)
-    return line.getvalue()
+def write_rows(file: IO[bytes], rows: Iterable[Collection[str]], *, marked: bool = False) -> None:
+    """Comma-separated text. Excel sees that it is UTF-8 only if it is ``marked`` as such."""
+    text = codecs.getwriter("utf-8-sig" if marked else "utf-8")(file)
+    plain, quoting = csv.writer(text), csv.writer(text, quoting=csv.QUOTE_ALL)
+    for cells in rows:
+        # A reader that splits at other signs too must not find a formula inside a label.
+        (quoting if re.search(r"[\t;|]", "".join(cells)) else plain).writerow(cells)
 
 
 def write_columns(columns: Mapping[str, Iterable[Any]], path: PathLike) -> None:
     """Saves named columns of labels or numbers as CSV, atomically."""
+    rows = (
+        [protect(cell) if isinstance(cell, str) else f"{cell:.9g}" for cell in row]
+        for row in (columns, *zip(*columns.values(), strict=True))
+    )
     with atomic_write(path) as file:
-        for row in (columns, *zip(*columns.values(), strict=True)):
-            cells = [protect(cell) if isinstance(cell, str) else f"{cell:.9g}" for cell in row]
-            file.write(format_row(cells).encode())
+        write_rows(file, rows)
 
 
 def protect(label: str) -> str:
@@ -107,3 +109,7 @@ def unprotect(cell: str) -> str:
 
 def is_comment(cells: Sequence[str]) -> bool:
     return cells[0].startswith("# ") or (cells[0] == "#" and not any(cells[1:]))
+
+
+def with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

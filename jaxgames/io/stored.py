@@ -37,19 +37,14 @@ def identity(game: Game) -> str:
     Locks and the name do not enter it. Stored files hold it, so it must never change.
     """
     game, sha = game.unlocked, hashlib.sha256()
-    for _, table in sorted(numbers_of(game).items()):
+    if not is_visible(game):
+        raise GameError("a traced game cannot be stored; do this outside jit and vmap")
+    for _, table in sorted(game.numbers().items()):
         with np.errstate(over="ignore", under="ignore"):
-            rounded = table.astype("<f4") + np.float32(0)  # Adding 0 turns -0 into 0.
+            rounded = np.asarray(table, "<f4") + np.float32(0)  # Adding 0 turns -0 into 0.
         sha.update(str(table.shape).encode())
         sha.update(rounded.astype("<f4").tobytes())
     return f"{game.fingerprint[:16]}-{sha.hexdigest()[:16]}"
-
-
-def numbers_of(game: Game) -> dict[str, np.ndarray]:
-    """The arrays that complete a game's structure, in the public order."""
-    if not is_visible(game):
-        raise GameError("a traced game cannot be stored; do this outside jit and vmap")
-    return {name: np.asarray(table) for name, table in game.numbers().items()}
 
 
 def make_header(kind: str, game: Game) -> dict[str, Any]:
@@ -101,7 +96,7 @@ def pack_game(game: Game) -> tuple[dict[str, Any], Arrays]:
     if (heading := game.unlocked.structure.heading) != Heading():
         header["heading"] = heading._asdict()
     if (own := game.unlocked.parametrization) is not None:
-        header["parameters"], more = pack_parameters(own)
+        header["parameters"], more = _pack_parameters(own)
         header["version"], arrays = VERSION_WITH_PARAMETERS, arrays | more
     if game.given or game.unlocked.given:
         given = game.given_numbers()
@@ -137,7 +132,7 @@ def unpack_game(header: Mapping[str, Any], arrays: Arrays, load: Callable[[str],
         if game.tree is not None or game.is_normal_form:
             game = game.remembering(**given)
         if "parameters" in header:
-            game = with_stored_parameters(game, header["parameters"], arrays)
+            game = _with_stored_parameters(game, header["parameters"], arrays)
         title, players, comment = Heading(**header.get("heading", {}))
         heading = Heading(str(title), tuple(map(str, players)), str(comment))
         return with_stored_locks(with_heading(game, heading), arrays)
@@ -154,7 +149,7 @@ def with_heading(game: Game, heading: Heading) -> Game:
     return dataclasses.replace(game, structure=dataclasses.replace(game.structure, heading=heading))
 
 
-def pack_parameters(own: Parametrization) -> tuple[dict[str, Any], dict[str, Any]]:
+def _pack_parameters(own: Parametrization) -> tuple[dict[str, Any], dict[str, Any]]:
     """An entry for the header, and arrays by name."""
     formulas = own.formulas
     arrays = {
@@ -167,10 +162,10 @@ def pack_parameters(own: Parametrization) -> tuple[dict[str, Any], dict[str, Any
     return {"names": formulas.names, "digest": formulas.digest}, arrays
 
 
-def with_stored_parameters(
+def _with_stored_parameters(
     game: Game, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> Game:
-    """The inverse of ``pack_parameters``. No fingerprint covers them, so they are checked."""
+    """The inverse of ``_pack_parameters``. No fingerprint covers them, so they are checked."""
     formulas = Formulas(
         tuple(map(str, header["names"])),
         arrays["formula_constants"],

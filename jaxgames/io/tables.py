@@ -1,37 +1,36 @@
 """A game in normal form as a file states it, and as arrays from elsewhere hold it."""
 
-import re
-from collections.abc import Mapping
+import itertools
+import math
+import string
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Shaped
 
 from jaxgames.errors import GameError
-from jaxgames.io.numbers import check_table_size
-from jaxgames.rules.builder import TreeBuilder
+from jaxgames.rules.builder import MAX_PAYOFFS, TreeBuilder
 from jaxgames.rules.tree import Description, Heading, Labels
+
+MAX_PLAYERS = 32
 
 
 class PayoffTable(NamedTuple):
     """Payoffs, and per player the labels of the actions. None leaves them numbered."""
 
     payoffs: Shaped[np.ndarray, "P *actions"]
-    actions: tuple[Labels | None, ...]
+    actions: tuple[Labels | None, ...] = ()
     heading: Heading = Heading()
-
-    @classmethod
-    def unlabelled(cls, payoffs: Shaped[np.ndarray, "P *actions"]) -> "PayoffTable":
-        return cls(payoffs, (None,) * len(payoffs))
 
     @property
     def labels(self) -> tuple[Labels, ...]:
-        pairs = zip(self.actions, self.payoffs.shape[1:], strict=True)
-        return tuple(labels or numbered(count) for labels, count in pairs)
+        pairs = itertools.zip_longest(self.actions, self.payoffs.shape[1:])
+        return tuple(labels or _numbered(count) for labels, count in pairs)
 
     @property
     def is_labelled(self) -> bool:
-        return any(labels != numbered(len(labels)) for labels in self.labels)
+        return any(labels != _numbered(len(labels)) for labels in self.labels)
 
     @property
     def is_zero_sum_matrix(self) -> bool:
@@ -56,7 +55,7 @@ class PayoffTable(NamedTuple):
         return builder.finish()._replace(payoffs=profiles.T)
 
 
-def numbered(count: int) -> Labels:
+def _numbered(count: int) -> Labels:
     return tuple(map(str, range(count)))
 
 
@@ -73,6 +72,14 @@ def even_score(scores: Float[np.ndarray, "N N"]) -> float | None:
     return float(np.median(halves)) if is_constant else None
 
 
+def check_table_size(shape: Sequence[int]) -> None:
+    """Refuses a table of payoffs, ``[players, a1, ..., an]``, before it is allocated."""
+    if len(shape) - 1 > MAX_PLAYERS:
+        raise GameError(f"{len(shape) - 1:,} players are past the limit of {MAX_PLAYERS}")
+    if (size := math.prod(shape)) > MAX_PAYOFFS:
+        raise GameError(f"{size:,} payoffs are past the limit of {MAX_PAYOFFS:,}")
+
+
 def table_of_array(array: np.ndarray) -> PayoffTable:
     """A matrix is zero-sum. Anything else is ``[players, a1, ..., an]``."""
     if array.ndim < 2 or not array.size or (array.ndim > 2 and len(array) != array.ndim - 1):
@@ -87,34 +94,24 @@ def table_of_array(array: np.ndarray) -> PayoffTable:
     # The exact methods read a float32 by its own digits, and must see a large integer whole.
     is_large = array.dtype.kind in "iu" and abs(array.astype(float)).max() >= 2**53
     payoffs = array if array.dtype == np.float32 else array.astype(object if is_large else float)
-    return PayoffTable.unlabelled(np.stack([payoffs, -payoffs]) if array.ndim == 2 else payoffs)
+    return PayoffTable(np.stack([payoffs, -payoffs]) if array.ndim == 2 else payoffs)
 
 
 def table_of_arrays(arrays: Mapping[str, np.ndarray]) -> PayoffTable:
-    """One array as in an .npy file, or one per player under names that show their order."""
-    if len(arrays) == 1 or "payoffs" in arrays:
-        return table_of_array(
-            arrays["payoffs"] if "payoffs" in arrays else next(iter(arrays.values()))
-        )
+    """One array as in an .npy file, or one per player: A and B, row and col, or numbered ones."""
+    if len(arrays) == 1:
+        return table_of_array(*arrays.values())
     shapes = {name: array.shape for name, array in arrays.items()}
-    if len(set(shapes.values())) != 1 or any(
-        len(shape) != len(arrays) for shape in shapes.values()
-    ):
+    if [len(shape) for shape in set(shapes.values())] != [len(arrays)]:
         raise GameError(
             f"expected one array, or one per player and all of one shape, but found {shapes}"
         )
-    return table_of_array(np.stack([arrays[name] for name in _in_order_of_players(list(arrays))]))
-
-
-def _in_order_of_players(names: list[str]) -> list[str]:
-    lower = {name.lower(): name for name in names}
-    numbered = [re.fullmatch(r"(\D*)(\d{1,9})(\D*)", name) for name in names]
-    if all(numbered) and len({(match[1], match[3]) for match in numbered if match}) == 1:
-        return [match[0] for match in sorted(filter(None, numbered), key=lambda m: int(m[2]))]
-    if sorted(lower) == list("abcdefgh"[: len(names)]):
-        return [lower[name] for name in sorted(lower)]
-    if re.fullmatch(r"c r|col\w* row\w*", " ".join(sorted(lower))):
-        return [lower[name] for name in sorted(lower, reverse=True)]
+    stem = min(arrays).rstrip(string.digits)
+    from_0, from_1 = ([f"{stem}{start + k}" for k in range(len(arrays))] for start in (0, 1))
+    for names in ["A", "B"], ["row", "col"], from_0, from_1:
+        if arrays.keys() == set(names):
+            return table_of_array(np.stack([arrays[name] for name in names]))
     raise GameError(
-        f"the names {names} do not show which player is first: use A and B, row and col, or numbers"
+        f"the names {list(arrays)} do not say which player is first: name the arrays A and B, "
+        "or row and col, or number them from 0 or 1, as numpy.savez(file, first, second) does"
     )

@@ -51,7 +51,7 @@ def plot_convergence(
     if not (groups and all(groups)):
         raise GameError("there is no result to draw")
     values = [
-        [recorded(result, measurement, label) for result in group]
+        [_recorded(result, measurement, label) for result in group]
         for label, group in zip(named, groups, strict=True)
     ]
     axes = _chosen_axes([result for group in groups for result in group], against)
@@ -61,7 +61,7 @@ def plot_convergence(
     else:
         figure, panels = figure_of(ax), [ax]
     for panel, axis in zip(panels, axes, strict=False):
-        lines = [_draw(panel, *curve(*own, axis)) for own in zip(groups, values, strict=True)]
+        lines = [_draw(panel, *_curve(*own, axis)) for own in zip(groups, values, strict=True)]
         _scale(panel, axis)
     panels[0].set_ylabel("NashConv" if measurement is None else short(measurement), **AS_TEXT)
     if isinstance(results, Mapping):
@@ -105,7 +105,7 @@ def _scale(ax: "Axes", axis: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def recorded(result: Any, measurement: str | None, label: object) -> Float[np.ndarray, "runs _"]:
+def _recorded(result: Any, measurement: str | None, label: object) -> Float[np.ndarray, "runs _"]:
     """NashConv or a measurement, with a row for each member of a batch."""
     trace = getattr(result, "trace", None)
     if measurement is None or not hasattr(trace, "measurements"):
@@ -120,7 +120,7 @@ def recorded(result: Any, measurement: str | None, label: object) -> Float[np.nd
     return np.where(np.isfinite(rows), rows, np.inf if measurement is None else np.nan)
 
 
-def curve(
+def _curve(
     results: Sequence[Any], values: Sequence[Float[np.ndarray, "_ _"]], axis: str
 ) -> tuple[Real[np.ndarray, " records"], Float[np.ndarray, "quantiles records"]]:
     """The position of each record, and the quantiles of the runs there; for one run, one row."""

@@ -1,5 +1,7 @@
 """Makes and saves figures, without pyplot and so without a window or global state."""
 
+import functools
+import io
 from typing import TYPE_CHECKING, Any
 
 from jaxgames.io.disk import FIGURE_SUFFIXES, PathLike, atomic_write, suffix_of
@@ -14,9 +16,17 @@ AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 def new_figure(width: float, height: float) -> "Figure":
     """An empty figure of this size in inches. A notebook shows it."""
-    from jaxgames.plotting.notebook import NotebookFigure
+    from matplotlib.figure import Figure
 
-    return NotebookFigure(figsize=(width, height), layout="constrained")
+    figure = Figure(figsize=(width, height), layout="constrained")
+    # Without this, Jupyter draws a figure only once pyplot has set up a backend.
+    vars(figure)["_repr_png_"] = functools.partial(_as_png, figure)
+    return figure
+
+
+def _as_png(figure: "Figure") -> bytes:
+    figure.savefig(image := io.BytesIO(), format="png")
+    return image.getvalue()
 
 
 def figure_of(ax: "Axes") -> "Figure":

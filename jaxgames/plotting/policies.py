@@ -41,7 +41,7 @@ def plot_policy(
     check_can_list_names(game)
     policy = game.complete(checked_policy(game, policy, batched=False))
     players = range(game.num_players) if player is None else [player]
-    tables = {p: by_label(game, p, policy) for p in players if game.infosets(p)}
+    tables = {p: _by_label(game, p, policy) for p in players if game.infosets(p)}
     if not tables:
         raise GameError("there is no decision to draw")
     if ax is not None and len(tables) > 1:
@@ -54,13 +54,13 @@ def plot_policy(
     else:
         figure, panels = figure_of(ax), [ax]
     for panel, (own, (labels, table)) in zip(panels, tables.items(), strict=True):
-        image = _draw(panel, game.infosets(own), labels, table)
+        image = _draw_table(panel, game.infosets(own), labels, table)
         panel.set_title(f"player {own}")
     figure.colorbar(image, ax=panels, label="probability")
     return figure
 
 
-def by_label(game: Game, player: int, policy: Policy) -> tuple[Labels, Float[np.ndarray, "I L"]]:
+def _by_label(game: Game, player: int, policy: Policy) -> tuple[Labels, Float[np.ndarray, "I L"]]:
     """The columns and the table, with NaN where an action is not legal.
 
     Actions of one name share a column, so that "call" is not drawn beneath "fold". If there are
@@ -76,7 +76,7 @@ def by_label(game: Game, player: int, policy: Policy) -> tuple[Labels, Float[np.
     return tuple(names), table
 
 
-def _draw(ax: "Axes", infosets: Labels, labels: Labels, table: np.ndarray) -> Any:
+def _draw_table(ax: "Axes", infosets: Labels, labels: Labels, table: np.ndarray) -> Any:
     ax.set_facecolor("0.85")
     image = ax.imshow(table, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     if named_columns := any(labels):
@@ -116,7 +116,7 @@ def plot_simplex(
         The figure, which has ``savefig``.
     """
     named = dict(trajectories) if isinstance(trajectories, Mapping) else {"": trajectories}
-    paths = [_checked(label, rows) @ CORNERS for label, rows in named.items()]
+    paths = [_checked_paths(label, rows) @ CORNERS for label, rows in named.items()]
     if len(actions) != len(CORNERS):
         raise GameError(f"a triangle has three actions, not {list(actions)}")
     ax = ax or new_figure(5.5, 5).add_subplot()
@@ -137,7 +137,7 @@ def plot_simplex(
     return figure_of(ax)
 
 
-def _checked(label: object, trajectory: Any) -> Float[np.ndarray, "paths steps 3"]:
+def _checked_paths(label: object, trajectory: Any) -> Float[np.ndarray, "paths steps 3"]:
     name, rows = f"the trajectory {label!r}" if label else "a trajectory", np.asarray(trajectory)
     if rows.ndim < 2 or rows.shape[-1] != 3 or not rows.size:
         raise GameError(f"{name} must have the shape [..., steps, 3], not {list(rows.shape)}")

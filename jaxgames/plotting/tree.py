@@ -38,10 +38,9 @@ def plot_tree(
         The figure, which has ``savefig``.
     """
     check_is_game(game)
-    base = game.unlocked if isinstance(game, Game) else None
-    if base is None or base.tree is None or base.batch_shape:
+    base = game.unlocked
+    if (tree := base.tree) is None or base.batch_shape:
         raise GameError(f"plot_tree draws one game in tree form, not {game!r}")
-    tree = base.tree
     if len(tree.parent) > max_nodes:
         raise GameError(
             f"{game!r} has {len(tree.parent):,} nodes, too many to read in a picture; "
@@ -51,7 +50,7 @@ def plot_tree(
     if policy is not None:
         rows = game.complete(checked_policy(game, policy, batched=False))
         shares |= dict(enumerate(map(np.asarray, rows)))
-    places = positions(tree)
+    places = _positions(tree)
     depth, height = places.max(0)
     ax = ax or new_figure(3 + 1.7 * depth, 1.5 + 0.27 * height).add_subplot()
     _draw_moves(ax, tree, places, shares)
@@ -64,7 +63,7 @@ def plot_tree(
     return figure_of(ax)
 
 
-def positions(tree: Tree) -> Float[np.ndarray, "N 2"]:
+def _positions(tree: Tree) -> Float[np.ndarray, "N 2"]:
     """Each node's depth, and its height: terminals take turns, and a parent lies amid its own."""
     depth, first = np.zeros((2, len(tree.parent)))
     for node in range(1, len(depth)):

@@ -1,4 +1,4 @@
-"""The answer of a concept, as text for people."""
+"""The answer of a concept, as text for people or for JSON."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 import jaxgames as jg
+from jaxgames.policies.tables import by_name
 from solvers import Status
 from solvers.cli.printing import Facts, columns, game_line, per_player, spread
-from solvers.cli.reports import status_names
+from solvers.cli.reports import policy_tables, status_names
 
 MOST_INFOSETS, MOST_PROFILES = 50, 20
 # A longer fraction is harder to read than its decimal.
@@ -21,7 +22,7 @@ NEGLIGIBLE = 1e-9
 Row = Sequence[object]
 
 
-def report(game: jg.Game, concept: str, facts: Facts) -> str:
+def as_text(game: jg.Game, concept: str, facts: Facts) -> str:
     """A few aligned lines; and of one game, a table of the answer itself."""
     settings = [x for x in ("objective", "leader", "alpha", "population", "columns") if x in facts]
     rows = [("game", game_line(game)), ("concept", concept), *((x, facts[x]) for x in settings)]
@@ -29,17 +30,24 @@ def report(game: jg.Game, concept: str, facts: Facts) -> str:
     return summary if game.batch_shape else f"{summary}\n\n{_details(game, facts)}"
 
 
-def named(game: jg.Game, policy: Sequence[Any]) -> list[dict[str, dict[str, Any]]]:
-    """Like ``policy_table``, for entries of any kind."""
-    return [
-        {
-            name: dict(zip(labels, row, strict=False))
-            for name, labels, row in zip(
-                game.infosets(player), game.actions(player), rows.tolist(), strict=True
-            )
-        }
-        for player, rows in enumerate(policy)
-    ]
+def for_json(game: jg.Game, facts: Facts) -> Facts:
+    """With policies by name, statuses as words, and fractions as text."""
+
+    def plain(key: str, value: Any) -> Any:
+        match key if value is not None else None:
+            case "equilibria":
+                return [for_json(game, own) for own in value]
+            case "status":
+                return status_names(value)
+            case "policy":
+                return policy_tables(game, value)
+            case "exact_policy":
+                return [by_name(game, p, rows.astype(str).tolist()) for p, rows in enumerate(value)]
+            case "exact_values":
+                return list(map(str, value))
+        return value
+
+    return {key: plain(key, value) for key, value in facts.items()}
 
 
 def _figures(facts: Facts) -> Iterator[Row]:
@@ -95,8 +103,8 @@ def _numbered(game: jg.Game, number: int, facts: Facts) -> Iterator[Row]:
 
 
 def _plays(game: jg.Game, facts: Facts) -> Iterator[Row]:
-    for player, table in enumerate(named(game, facts.get("exact_policy") or facts["policy"])):
-        for infoset, row in table.items():
+    for player, rows in enumerate(facts.get("exact_policy") or facts["policy"]):
+        for infoset, row in by_name(game, player, rows.tolist()).items():
             shares = (x if p == 1 else f"{x} ({_number(p)})" for x, p in row.items() if p)
             plays = ", ".join(shares)
             yield (player, plays) if game.is_normal_form else (player, infoset, plays)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 
 from solvers.cli.concepts import CONCEPTS
-from solvers.cli.inspecting import Asked, convert, evaluate, info, list_names
+from solvers.cli.inspecting import convert, evaluate, info, list_names
 from solvers.cli.poker import PercentOfPot
 from solvers.cli.solving import compare, solve
 
@@ -52,7 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
     own = _with_game(add("eval", evaluate))
     own.add_argument("policy", metavar="POLICY", help="a .json, .csv or .npz file")
     _with_node(own)
-    own.add_argument("--top", type=_asked, default=10, metavar="N", help="infosets to list (10)")
+    own.add_argument("--top", type=_whole(0), metavar="N", help="infosets to list (10)")
 
     own = _with_game(add("info", info))
     own.add_argument("--dominance", action="store_true", help="also remove dominated actions")
@@ -132,10 +132,6 @@ def _with_run(parser: argparse.ArgumentParser) -> None:
         "--against", choices=("iterations", "seconds"), help="draw NashConv against this alone"
     )
     parser.add_argument("--quiet", action="store_true", help="show no progress bar")
-
-
-def _asked(text: str) -> Asked:
-    return Asked(_whole(0)(text))
 
 
 def _whole(least: int) -> Callable[[str], int]:

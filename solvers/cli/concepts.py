@@ -5,7 +5,7 @@ import functools
 import math
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -13,7 +13,6 @@ from jaxtyping import Float
 
 import jaxgames as jg
 import solvers
-from jaxgames.io.policies import check_policy_path
 from jaxgames.io.tables import PayoffTable, even_score
 from solvers import Status
 from solvers.cli import answers, inputs, poker, reports
@@ -48,21 +47,19 @@ def solve_for_concept(arguments: argparse.Namespace) -> None:
     """What ``solve`` does when it is given ``--concept``."""
     game = inputs.compiled(inputs.load_game(arguments), "--concept")
     arguments.target = poker.nash_conv_target(game, arguments.target)
-    if arguments.out is not None:
-        check_policy_path(game, arguments.out)
-        inputs.check_apart(arguments, arguments.out)
+    inputs.check_out(game, arguments)
 
-    facts = _find(game, arguments)
+    concept, facts = arguments.concept, _find(game, arguments)
 
-    _check_status(arguments.concept, np.asarray(facts.get("status", Status.DONE)))
+    _check_status(concept, np.asarray(facts.get("status", Status.DONE)))
     try:
         if arguments.out is not None:
             jg.save_policy(game, facts["policy"], arguments.out)
     finally:
         if arguments.json:
-            print_json({"game": game.name, "concept": arguments.concept} | _plain(game, facts))
+            print_json({"game": game.name, "concept": concept} | answers.for_json(game, facts))
         else:
-            print(answers.report(game, arguments.concept, facts))
+            print(answers.as_text(game, concept, facts))
 
 
 def check_options(arguments: argparse.Namespace) -> None:
@@ -99,28 +96,7 @@ def _check_status(concept: str, status: np.ndarray) -> None:
         causes |= dict.fromkeys(unsure, "found no answer that passes its own check")
     for code, cause in causes.items():
         if (failed := status == code).any():
-            where = f" on {failed.sum():,} of {failed.size:,} games" if failed.ndim else ""
-            raise RunFailed(f"--concept {concept} {cause}{where}")
-
-
-def _plain(game: jg.Game, facts: Facts) -> Facts:
-    """With policies by name, statuses as words, and fractions as text."""
-
-    def plain(key: str, value: Any) -> Any:
-        match key if value is not None else None:
-            case "equilibria":
-                return [_plain(game, own) for own in value]
-            case "status":
-                return reports.status_names(value)
-            case "policy":
-                return reports.policy_tables(game, value)
-            case "exact_policy":
-                return answers.named(game, [rows.astype(str) for rows in value])
-            case "exact_values":
-                return list(map(str, value))
-        return value
-
-    return {key: plain(key, value) for key, value in facts.items()}
+            raise RunFailed(f"--concept {concept} {cause}{reports.where(failed)}")
 
 
 def all_nash(game: jg.Game, effort: float = 1) -> Facts:
@@ -153,7 +129,8 @@ def alpha_rank(
 ) -> Facts:
     facts = {"alpha": np.array(alpha), "population": population}
     if agents:
-        return facts | alpha_rank_of_agents(game, alpha, population)
+        shares = solvers.alpha_rank(_cross_table(game)[0], alpha, population)
+        return facts | {"columns": "agents", "actions": _actions(game)[:1], "distribution": shares}
     table = jg.reduced_normal_form(game)
     distribution = solvers.alpha_rank(table, alpha, population)
     gap = jg.correlated_gap(table, distribution, coarse=True)
@@ -177,11 +154,11 @@ def _joint(table: jg.Game, distribution: jax.Array) -> Facts:
     return {"values": values, "actions": _actions(table), "distribution": distribution}
 
 
-def _actions(table: jg.Game) -> list[tuple[str, ...]]:
-    return [table.actions(player)[0] for player in range(table.num_players)]
+def _actions(table: jg.Game) -> tuple[tuple[str, ...], ...]:
+    return tuple(table.actions(player)[0] for player in range(table.num_players))
 
 
-def nash_averaging(game: jg.Game, agents: bool = False, tasks: bool = False) -> dict[str, Any]:
+def nash_averaging(game: jg.Game, agents: bool = False, tasks: bool = False) -> Facts:
     if not (game.is_normal_form and game.num_players == 2 and inputs.is_constant_sum(game)):
         raise jg.GameError(
             "--concept nash-averaging needs one matrix of scores, such as a .csv file: a "
@@ -195,25 +172,17 @@ def nash_averaging(game: jg.Game, agents: bool = False, tasks: bool = False) -> 
         opponents, columns = np.asarray(found.opponents)[..., np.argsort(order)], "agents"
     else:
         found = solvers.nash_averaging(np.asarray(game.payoffs)[..., 0, :, :], tasks=True)
-        ratings, opponents, columns = (
-            np.asarray(found.ratings),
-            np.asarray(found.opponents),
-            "tasks",
-        )
+        ratings, opponents = np.asarray(found.ratings), np.asarray(found.opponents)
+        columns = "tasks"
     facts = {"columns": columns, "status": found.status, "gap": found.gap, "ratings": ratings}
     policy = found.policy[..., None, :], opponents[..., None, :]
-    return facts | {"actions": _names(game).labels, "policy": policy}
-
-
-def alpha_rank_of_agents(game: jg.Game, alpha: float, population: int) -> dict[str, Any]:
-    distribution = solvers.alpha_rank(_cross_table(game)[0], alpha, population)
-    return {"columns": "agents", "actions": _names(game).labels[:1], "distribution": distribution}
+    return facts | {"actions": _actions(game), "policy": policy}
 
 
 def _names(game: jg.Game) -> PayoffTable:
     """The first table of a batch, which has the labels of them all."""
     first = np.asarray(game.payoffs)[(0,) * len(game.batch_shape)]
-    return PayoffTable(first, tuple(game.actions(player)[0] for player in range(2)))
+    return PayoffTable(first, _actions(game))
 
 
 def _cross_table(game: jg.Game) -> tuple[Float[np.ndarray, "*batch N N"], list[int]]:

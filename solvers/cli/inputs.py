@@ -15,6 +15,7 @@ import numpy as np
 import jaxgames as jg
 import solvers
 from jaxgames import specification
+from jaxgames.io.policies import check_policy_path
 from solvers import registry
 from solvers.protocol.hyperparameters import swept_shapes
 from solvers.running.checkpoints import HEADER, latest_iteration
@@ -76,6 +77,13 @@ def _tracking(solver: Any, game: Any) -> Any:
     if hasattr(solver, "track_play") and not (game.num_players == 2 and is_constant_sum(game)):
         return dataclasses.replace(solver, track_play=True)
     return solver
+
+
+def check_out(game: Any, arguments: argparse.Namespace) -> None:
+    """Refuses now what saving the policy to ``--out`` would refuse after a long run."""
+    if arguments.out is not None:
+        check_policy_path(compiled(game, "--out"), arguments.out)
+        check_apart(arguments, arguments.out)
 
 
 def check_apart(arguments: argparse.Namespace, output: str) -> None:

@@ -102,10 +102,6 @@ def _text(name: str, value: Any) -> str:
     return per_player(value) if name == "uniform_values" else spread(value, ".6g")
 
 
-class Asked(int):
-    """A count that the user gave, and not the default."""
-
-
 def evaluate(arguments: argparse.Namespace) -> None:
     """Measure a stored policy: its values, and where it loses most."""
     game = inputs.compiled(inputs.load_game(arguments), "eval")
@@ -114,11 +110,12 @@ def evaluate(arguments: argparse.Namespace) -> None:
     values, gains = jax.device_get(
         (jg.expected_values(game, policy), jg.deviation_gains(game, policy))
     )
-    count = arguments.top if gains.ndim == 1 else 0
-    if count and not (isinstance(count, Asked) or can_list_names(game)):
+    count = 0 if gains.ndim > 1 else arguments.top
+    if count is None and not can_list_names(game):
         # The losses take several more tables of the size of the policy.
         note("this game is large, so only --top N lists the infosets that lose most")
-        count = 0
+    elif count is None:
+        count = 10
     worst = _worst_infosets(game, policy, count) if count else []
     lines, more = poker.poker_report(game, policy, arguments)
     poker.save_table(more, arguments.table)

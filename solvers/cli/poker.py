@@ -11,7 +11,7 @@ import jaxgames as jg
 from jaxgames.io.disk import check_output
 from jaxgames.io.spreadsheet import write_columns
 from solvers.cli import inputs
-from solvers.cli.printing import columns, note
+from solvers.cli.printing import Facts, columns, note
 
 
 class PercentOfPot(NamedTuple):
@@ -57,9 +57,7 @@ def has_grid(game: Any, node: str | None) -> bool:
     return is_holdem(game) and not _open_cards(game, node or "")
 
 
-def poker_report(
-    game: Any, policy: Any, arguments: argparse.Namespace
-) -> tuple[list[str], dict[str, Any]]:
+def poker_report(game: Any, policy: Any, arguments: argparse.Namespace) -> tuple[list[str], Facts]:
     """More lines of text, and more facts for JSON."""
     if is_holdem(game):
         return _holdem_report(game, policy, arguments)
@@ -83,7 +81,7 @@ def save_table(facts: Mapping[str, Any], path: str | None) -> None:
 
 def _holdem_report(
     game: jg.Game, policy: jg.Policy, arguments: argparse.Namespace
-) -> tuple[list[str], dict[str, Any]]:
+) -> tuple[list[str], Facts]:
     node = arguments.node or ""
     by_hand, facts = has_grid(game, node), {"node": node, "frequencies": None}
 

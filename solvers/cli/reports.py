@@ -1,18 +1,19 @@
 """What the command line says of a result."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike
+from jaxtyping import ArrayLike, Bool
 
 import jaxgames as jg
 from jaxgames.core.payoff_scale import PayoffScale
 from jaxgames.core.policy_checks import can_list_names
 from solvers import Status
 from solvers.cli import poker
-from solvers.cli.printing import columns, game_line, note, per_player, spread
+from solvers.cli.printing import Facts, columns, game_line, note, per_player, printable, spread
 from solvers.equilibria.nash import MAX_UNKNOWNS
 from solvers.protocol.result import outcome, span
 from solvers.running.runner import TimedResult
@@ -23,6 +24,10 @@ MAX_JSON_PROBABILITIES = 10**6
 _ROUNDING = 8
 # A NashConv above this share of the range of the payoffs is far from an equilibrium.
 FAR = 0.01
+
+
+class RunFailed(Exception):
+    """The input was sound, but a solver diverged or ran out of room."""
 
 
 def summary(game: Any, solver: str, result: TimedResult, target: float | None) -> str:
@@ -39,10 +44,22 @@ def summary(game: Any, solver: str, result: TimedResult, target: float | None) -
         rows.append(("status", outcome(result)))
     if result.nash_conv is not None and result.values is not None:
         rows += [("NashConv", spread(result.nash_conv)), ("values", per_player(result.values))]
-    return "\n".join([columns(rows), *caveats(game, result, target)])
+    return "\n".join([columns(rows), *_caveats(game, result, target)])
 
 
-def caveats(game: Any, result: TimedResult, target: float | None) -> list[str]:
+def comparison(game: jg.Game, results: Mapping[str, TimedResult], target: float | None) -> str:
+    """A table with a row for each solver."""
+    rows = [("solver", "iterations", "seconds", "status", "NashConv")]
+    for name, result in results.items():
+        gaps = np.asarray(result.nash_conv)
+        gap = spread(gaps) if np.isfinite(gaps).any() else ""
+        seconds = f"{result.seconds[-1]:.3g}"
+        rows.append((name, span(result.iterations), seconds, outcome(result), gap))
+    notes = (text for own in results.values() for text in _caveats(game, own, target))
+    return "\n".join([printable(game_line(game)), columns(rows), *dict.fromkeys(notes)])
+
+
+def _caveats(game: Any, result: TimedResult, target: float | None) -> list[str]:
     """What a reader might otherwise take for granted."""
     sentences = []
     missed = np.asarray(result.iterations)[np.asarray(result.status) == Status.TARGET_MISSED]
@@ -94,7 +111,7 @@ def _payoff_size(game: jg.Game) -> float:
     return float(np.max(np.multiply(scale.size, scale.unit, dtype=float)))
 
 
-def facts(game: Any, solver: str, result: TimedResult, target: float | None) -> dict[str, Any]:
+def facts(game: Any, solver: str, result: TimedResult, target: float | None) -> Facts:
     """All but the policy, for JSON. In a batch each number becomes a list over the games."""
     return {
         "solver": solver,
@@ -103,10 +120,18 @@ def facts(game: Any, solver: str, result: TimedResult, target: float | None) -> 
         "values": result.values,
         "iterations": result.iterations,
         "guaranteed": result.guaranteed,
-        "notes": caveats(game, result, target),
+        "notes": _caveats(game, result, target),
         "seconds": result.seconds[-1],
         "compile_seconds": result.compile_seconds,
     }
+
+
+def traces(game: jg.Game, results: Mapping[str, TimedResult], target: float | None) -> list[Facts]:
+    """The facts of each result, with its trace."""
+    return [
+        facts(game, name, own, target) | {"trace": own.trace._asdict() | {"seconds": own.seconds}}
+        for name, own in results.items()
+    ]
 
 
 def status_names(status: ArrayLike) -> Any:
@@ -143,10 +168,12 @@ def failure(solver: str, result: TimedResult) -> str | None:
         (Status.POPULATION_FULL, "has its population full at", "give it a larger capacity"),
     ):
         if (failed := status == code).any():
-            where = f" on {failed.sum():,} of {failed.size:,} games" if failed.ndim else ""
-            return f"{solver} {event} iteration {iterations[failed].min():,}{where}: {advice}"
+            return (
+                f"{solver} {event} iteration {iterations[failed].min():,}{where(failed)}: {advice}"
+            )
     return None
 
 
-class RunFailed(Exception):
-    """The input was sound, but a solver diverged or ran out of room."""
+def where(failed: Bool[np.ndarray, "*batch"]) -> str:
+    """For a batch, the end of a sentence about what went wrong."""
+    return f" on {failed.sum():,} of {failed.size:,} games" if failed.ndim else ""

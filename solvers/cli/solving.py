@@ -14,15 +14,13 @@ import numpy as np
 import jaxgames as jg
 from jaxgames.core.batching import over_batch
 from jaxgames.io.disk import check_output
-from jaxgames.io.policies import check_policy_path
 from jaxgames.loading import measure_spot
 from jaxgames.plotting.figures import save_figure
 from solvers import JointPlay, Solver, Status, explain
 from solvers.cli import concepts, inputs, poker, reports
-from solvers.cli.printing import columns, game_line, note, print_json, spread
+from solvers.cli.printing import note, print_json, spread
 from solvers.cli.reports import RunFailed
 from solvers.engine.resident.backend import INSTALL
-from solvers.protocol.result import outcome, span
 from solvers.running.checkpoints import latest_iteration
 from solvers.running.runner import TimedResult, run
 
@@ -47,7 +45,7 @@ def solve(arguments: argparse.Namespace) -> None:
     if arguments.explain or INSTALL in route:
         note(route if arguments.explain else INSTALL)
 
-    result = run_solver(game, solver, name, arguments, arguments.checkpoint)
+    result = _run_solver(game, solver, name, arguments, arguments.checkpoint)
 
     diverged = np.asarray(result.status) == Status.DIVERGED
     try:
@@ -69,7 +67,7 @@ def saved_state(arguments: argparse.Namespace) -> str:
     return f"; the last good checkpoint, in {folder}, is of iteration {iteration:,}"
 
 
-def run_solver(
+def _run_solver(
     game: Any, solver: Any, name: str, arguments: argparse.Namespace, checkpoint: str | None = None
 ) -> TimedResult:
     """Runs what ``build_solver`` made."""
@@ -103,20 +101,15 @@ def _name_of(solver: Solver) -> str:
 
 
 def _check_outputs(game: Any, solver: Any, arguments: argparse.Namespace) -> None:
-    if arguments.out is not None:
-        check_policy_path(inputs.compiled(game, "--out"), arguments.out)
-        inputs.check_apart(arguments, arguments.out)
+    inputs.check_out(game, arguments)
     if arguments.plot is not None:
         inputs.compiled(game, "--plot")
         check_output(arguments.plot, "figure")
     elif arguments.against is not None:
         raise ValueError("--against chooses the axis of --plot, which is missing")
     poker.check_options(game, arguments)
-    if (
-        arguments.table
-        and arguments.out
-        and Path(arguments.table).resolve() == Path(arguments.out).resolve()
-    ):
+    table, out = arguments.table, arguments.out
+    if table and out and Path(table).resolve() == Path(out).resolve():
         raise ValueError("--table and --out name the same file")
     if arguments.checkpoint is not None and not isinstance(solver, Solver):
         raise ValueError("the linear program runs in one piece, so it cannot take --checkpoint")
@@ -171,18 +164,21 @@ def compare(arguments: argparse.Namespace) -> None:
         check_output(plot, "figure")
 
     # A solver that refuses the game should say so before any other has run for long.
-    results, first_game = {}, functools.partial(_first_game, game)
+    results = {}
     for name, solver in solvers.items():
         if isinstance(solver, Solver):
-            jax.eval_shape(lambda own=solver: own.init(first_game(), key=jax.random.key(0)))
+            jax.eval_shape(lambda own=solver: own.init(_first_game(game), key=jax.random.key(0)))
         else:
-            results[name] = run_solver(game, solver, name, arguments)
+            results[name] = _run_solver(game, solver, name, arguments)
     results = {
-        name: results.get(name) or run_solver(game, solver, name, arguments)
+        name: results.get(name) or _run_solver(game, solver, name, arguments)
         for name, solver in solvers.items()
     }
 
-    (_print_json if arguments.json else _print_table)(game, results, arguments.target)
+    if arguments.json:
+        print_json({"game": game.name, "results": reports.traces(game, results, arguments.target)})
+    else:
+        print(reports.comparison(game, results, arguments.target))
     if plot is not None:
         figure = jg.plot_convergence(results, against=arguments.against, title=game.name)
         plot = arguments.plot or _unused_name()  # Another command may have taken the first one.
@@ -199,23 +195,3 @@ def _unused_name() -> str:
 
 def _first_game(game: jg.Game) -> jg.Game:
     return jax.tree.map(lambda leaf: leaf[(0,) * len(game.batch_shape)], game)
-
-
-def _print_json(game: jg.Game, results: dict[str, TimedResult], target: float | None) -> None:
-    entries = [
-        reports.facts(game, name, result, target)
-        | {"trace": result.trace._asdict() | {"seconds": result.seconds}}
-        for name, result in results.items()
-    ]
-    print_json({"game": game.name, "results": entries})
-
-
-def _print_table(game: jg.Game, results: dict[str, TimedResult], target: float | None) -> None:
-    rows = [("solver", "iterations", "seconds", "status", "NashConv")]
-    for name, result in results.items():
-        gaps = np.asarray(result.nash_conv)
-        gap = spread(gaps) if np.isfinite(gaps).any() else ""
-        seconds = f"{result.seconds[-1]:.3g}"
-        rows.append((name, span(result.iterations), seconds, outcome(result), gap))
-    caveats = (text for own in results.values() for text in reports.caveats(game, own, target))
-    print(columns([[game_line(game)]]), columns(rows), *dict.fromkeys(caveats), sep="\n")

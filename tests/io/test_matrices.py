@@ -256,9 +256,7 @@ def test_labels_come_back_and_stay_text_in_a_spreadsheet(tmp_path, awkward_label
             assert cell[0] not in "=+-@\t"
 
 
-@pytest.mark.parametrize(
-    "names", [("A", "B"), ("arr_0", "arr_1"), ("row", "col"), ("u9", "u10"), ("R", "C")]
-)
+@pytest.mark.parametrize("names", [("A", "B"), ("arr_0", "arr_1"), ("row", "col"), ("u1", "u2")])
 def test_the_names_in_an_npz_order_the_players(tmp_path, names):
     payoffs = np.arange(12).reshape(2, 2, 3)
     np.savez(tmp_path / "m.npz", **{names[1]: payoffs[1], names[0]: payoffs[0]})
@@ -268,7 +266,10 @@ def test_the_names_in_an_npz_order_the_players(tmp_path, names):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"mine": np.eye(2), "yours": np.eye(2)}, "do not show which player is first"),
+        ({"mine": np.eye(2), "yours": np.eye(2)}, "name the arrays A and B"),
+        ({"R": np.eye(2), "C": np.eye(2)}, "do not say which player is first"),
+        ({"run3": np.eye(2), "run7": np.eye(2)}, "number them from 0 or 1"),
+        ({"payoffs": np.eye(2), "seed": np.ones(1)}, "expected one array, or one per player"),
         ({"A": np.eye(2), "B": np.eye(3)}, "all of one shape"),
         ({}, "expected one array"),
         ({"A": np.ones(3)}, r"the shape is \(3,\)"),

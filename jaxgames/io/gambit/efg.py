@@ -5,14 +5,14 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from fractions import Fraction
 from typing import NoReturn, TypeVar
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxgames.errors import GameError
-from jaxgames.io.disk import with_plain_line_ends
 from jaxgames.io.gambit.syntax import (
     END,
     LIST_PATTERN,
@@ -26,7 +26,8 @@ from jaxgames.io.gambit.syntax import (
     read_prologue,
     unique_labels,
 )
-from jaxgames.io.numbers import MAX_PLAYERS, Number, exact_number, format_distribution
+from jaxgames.io.numbers import MAX_DIGITS, Number, exact_number
+from jaxgames.io.tables import MAX_PLAYERS
 from jaxgames.normal_forms.rationals import as_floats
 from jaxgames.rules.builder import MAX_NODES, TreeBuilder
 from jaxgames.rules.tree import CHANCE, TERMINAL, Description, Heading, Labels
@@ -37,6 +38,8 @@ Lottery = tuple[Labels, tuple[float, ...]]
 
 # However few their digits, probabilities whose sum is further than this from 1 are a mistake.
 MAX_ROUNDING = 0.02
+# OpenSpiel reads the two parts of a fraction as 32-bit integers.
+MAX_DENOMINATOR = 2**31 - 1
 
 # A whole node in one match, which is several times faster than a step per token.
 _GAP, _INTEGER = r"[\s,]*+", r'\d{1,18}+(?![^\s,{}"])'
@@ -55,7 +58,7 @@ _NODE = re.compile(
 
 def parse_efg(text: str, name: str = "", max_nodes: int = MAX_NODES) -> tuple[Description, Heading]:
     """The tree in the text of an .efg file. Takes linear time and does not recurse."""
-    parser = _Parser(with_plain_line_ends(text))
+    parser = _Parser(text)
     return parser.parse(max_nodes).named(name), parser.heading
 
 
@@ -233,7 +236,7 @@ def format_efg(description: Description, heading: Heading) -> Iterator[str]:
 
     @functools.cache
     def lottery(labels: Labels, row: bytes) -> str:
-        texts = format_distribution(np.frombuffer(row, chance.dtype)[: len(labels)])
+        texts = _format_distribution(np.frombuffer(row, chance.dtype)[: len(labels)])
         pairs = zip(unique_labels(map(encode_label, labels)), texts, strict=True)
         return " ".join(f'"{label}" {text}' for label, text in pairs)
 
@@ -246,3 +249,17 @@ def format_efg(description: Description, heading: Heading) -> Iterator[str]:
         else:
             label = encode_label(tree.infosets[player][row])
             yield f'p "" {player + 1} {row + 1} "{label}" {actions(tree.actions[player][row])} 0\n'
+
+
+def _format_distribution(probabilities: Float[np.ndarray, " O"]) -> list[str]:
+    """Probabilities as text that sums to exactly 1, which Gambit demands."""
+    rounded = probabilities.dtype.type
+    for denominator in (10**3, 10**6, MAX_DENOMINATOR):
+        fractions = [Fraction(float(p)).limit_denominator(denominator) for p in probabilities]
+        faithful = all(rounded(f) == p for f, p in zip(fractions, probabilities, strict=True))
+        if faithful and sum(fractions) == 1:
+            return [str(fraction) for fraction in fractions]
+    with localcontext(prec=MAX_DIGITS):
+        decimals = [Decimal(str(p)) for p in probabilities]
+        decimals[int(probabilities.argmax())] += 1 - sum(decimals)
+    return [f"{decimal:f}" for decimal in decimals]

@@ -9,26 +9,24 @@ import numpy as np
 from jaxtyping import Shaped
 
 from jaxgames.errors import GameError
-from jaxgames.io.disk import with_plain_line_ends
 from jaxgames.io.gambit.syntax import (
     END,
     LIST,
     Scanner,
     format_labels,
     format_outcomes,
-    format_payoffs,
     format_prologue,
     read_prologue,
 )
-from jaxgames.io.numbers import Number, check_table_size
-from jaxgames.io.tables import PayoffTable
+from jaxgames.io.numbers import Number, format_numbers
+from jaxgames.io.tables import PayoffTable, check_table_size
 from jaxgames.normal_forms.rationals import as_floats
 from jaxgames.rules.tree import Heading, Labels
 
 
 def parse_nfg(text: str) -> PayoffTable:
     """The table in the text of an .nfg file, in its payoff or its outcome form."""
-    scanner = Scanner(with_plain_line_ends(text))
+    scanner = Scanner(text)
     heading, actions = read_prologue(scanner, "NFG", 1)
     players, position = len(heading.players), scanner.position
     if scanner.kind == LIST:
@@ -48,15 +46,12 @@ def parse_nfg(text: str) -> PayoffTable:
     if scanner.kind != END:
         raise scanner.expected("the end of the file, since the table is complete")
     if actions is None or tuple(map(len, actions)) != counts:
-        return PayoffTable.unlabelled(payoffs)._replace(heading=heading)
-    return PayoffTable(payoffs, actions, heading=heading)
+        actions = ()
+    return PayoffTable(payoffs, actions, heading)
 
 
 def _read_counts(scanner: Scanner) -> tuple[int, ...]:
-    counts = []
-    while scanner.kind != END:
-        counts.append(scanner.integer("a number of actions"))
-    return tuple(counts)
+    return scanner.rest(scanner.integer, "a number of actions")
 
 
 def _read_actions(scanner: Scanner) -> tuple[Labels, ...]:
@@ -113,7 +108,7 @@ def format_nfg_payoffs(table: PayoffTable, heading: Heading) -> Iterator[str]:
     noted = table.labels if table.is_labelled else ()
     prologue, _ = format_prologue("NFG 1", heading._replace(comment=""), (), noted)
     yield f"{prologue} {{ {_spaced(counts)} }}\n\n"
-    for line in format_payoffs(table.payoffs.T.reshape(-1, counts[0] * players)):
+    for line in format_numbers(table.payoffs.T.reshape(-1, counts[0] * players), exponents=False):
         yield _spaced(line) + "\n"
 
 

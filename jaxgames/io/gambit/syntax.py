@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Shaped
 
 from jaxgames.errors import GameError
-from jaxgames.io.numbers import Number, exact_number, format_decimals, quoted
+from jaxgames.io.numbers import Number, exact_number, format_numbers, quoted
 from jaxgames.rules.tree import Heading, Labels
 
 T = TypeVar("T")
@@ -123,17 +123,17 @@ class Scanner:
 
     def labels(self) -> Labels:
         """All the remaining tokens, as unique names."""
-        labels = []
-        while self.kind != END:
-            labels.append(self.label("a label"))
-        return unique_labels(labels)
+        return unique_labels(self.rest(self.label, "a label"))
 
     def numbers(self) -> tuple[Number, ...]:
-        """All the remaining tokens, as numbers."""
-        numbers = []
+        return self.rest(self.number, "a number")
+
+    def rest(self, read: Callable[[str], T], what: str) -> tuple[T, ...]:
+        """What ``read`` makes of each remaining token."""
+        found = []
         while self.kind != END:
-            numbers.append(self.number("a number"))
-        return tuple(numbers)
+            found.append(read(what))
+        return tuple(found)
 
     def braced(self, what: str, parse: Callable[["Scanner"], T]) -> T:
         """What ``parse`` makes of the tokens between a pair of braces."""
@@ -168,16 +168,12 @@ class Scanner:
         return None
 
 
-def format_payoffs(payoffs: Shaped[np.ndarray, "*shape"]) -> np.ndarray:
-    """The inverse of ``exact_number``, for floats or for fractions."""
-    return payoffs.astype(str) if payoffs.dtype == object else format_decimals(payoffs)
-
-
 def format_outcomes(payoffs: Shaped[np.ndarray, "Z P"]) -> tuple[list[str], list[int]]:
     """The distinct rows as text, and the number of each row among them, counted from 1."""
     distinct, codes = np.unique(payoffs, return_inverse=True)
     outcomes, numbers = np.unique(codes.reshape(payoffs.shape), axis=0, return_inverse=True)
-    return [*map(", ".join, format_payoffs(distinct)[outcomes])], (numbers.ravel() + 1).tolist()
+    texts = format_numbers(distinct, exponents=False)  # Gambit 16 refuses 1e+06.
+    return [*map(", ".join, texts[outcomes])], (numbers.ravel() + 1).tolist()
 
 
 def read_prologue(
@@ -240,12 +236,15 @@ def format_labels(labels: Labels) -> str:
 
 
 def encode_label(label: str) -> str:
-    encoded = _UNSAFE.sub(lambda match: urllib.parse.quote(match[0], errors="replace"), label)
+    encoded = _UNSAFE.sub(lambda match: urllib.parse.quote(match[0], errors="surrogatepass"), label)
     return encoded or _EMPTY
 
 
 def decode_label(label: str) -> str:
-    return "" if label == _EMPTY else urllib.parse.unquote(label)
+    try:
+        return "" if label == _EMPTY else urllib.parse.unquote(label, errors="surrogatepass")
+    except UnicodeDecodeError:
+        raise GameError(f"the %XX in the label {quoted(label)} are not UTF-8") from None
 
 
 class UniqueNames:

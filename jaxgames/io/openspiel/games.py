@@ -35,7 +35,7 @@ def read_openspiel(source: str | Any, *, max_nodes: int = MAX_NODES) -> Game:
     spiel_game = open_game(source)
     kind = spiel_game.get_type()
     if isinstance(source, str):
-        name = PREFIX + tidy(source)
+        name = PREFIX + _tidy(source)
     else:
         name = PREFIX + str(spiel_game) if _loads_by_name(spiel_game) else ""
     try:
@@ -57,7 +57,7 @@ def read_openspiel(source: str | Any, *, max_nodes: int = MAX_NODES) -> Game:
 
 def _loads_by_name(spiel_game: Any) -> bool:
     """Whether the game's string makes it again. That of a conversion holds the converted game's."""
-    kinds = {kind.short_name: kind for kind in import_pyspiel().registered_games()}
+    kinds = _registered()
     *wrappers, inner = re.findall(r"(?:^|\bgame=)(\w*)", str(spiel_game))
     return {*wrappers, inner} <= kinds.keys() and kinds[inner].default_loadable
 
@@ -111,16 +111,14 @@ def open_game(source: str | Any) -> Any:
         return source
     if not isinstance(source, str):
         raise GameError(f"expected an OpenSpiel game or its name, not a {type(source).__name__}")
-    spec = tidy(source)
+    spec = _tidy(source)
     if "python_" in spec:
         importlib.import_module("open_spiel.python.games")  # Registers the games written in Python.
-    kinds = {kind.short_name: kind for kind in pyspiel.registered_games()}
-    if (name := spec.partition("(")[0]) not in kinds:
-        raise unknown_name("OpenSpiel game", name, kinds)
+    _kind_named(spec.partition("(")[0])
     if unnamed := re.search(r"[(,]([^=(),]+)[,)]", spec):  # OpenSpiel would ignore it.
         raise GameError(f"{PREFIX}{spec}: give {unnamed[1]} as parameter=value")
     try:
-        parameters = _with_declared_types(pyspiel.game_parameters_from_string(spec), kinds)
+        parameters = _with_declared_types(pyspiel.game_parameters_from_string(spec))
         if len(parameters) > 1 and (report := crash_report(json.dumps(parameters))):
             raise GameError(f"OpenSpiel crashes on {spec!r}; check the parameters ({report})")
         return pyspiel.load_game(parameters.pop("name"), parameters)
@@ -131,20 +129,29 @@ def open_game(source: str | Any) -> Any:
         raise GameError(f"OpenSpiel cannot load {spec!r}: {cause}") from None
 
 
-def _with_declared_types(parameters: Mapping[str, Any], kinds: Mapping[str, Any]) -> dict[str, Any]:
+def _with_declared_types(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """OpenSpiel reads ``firstPlayer=1`` as a number, and then refuses it for not being text."""
-    if (name := parameters["name"]) not in kinds:
-        raise unknown_name("OpenSpiel game", name, kinds)
-    defaults, typed = kinds[name].parameter_specification, dict(parameters)
+    name, typed = parameters["name"], dict(parameters)
+    defaults = _kind_named(name).parameter_specification
     for key in sorted(parameters.keys() - {"name"}):
         if key not in defaults:
             raise unknown_name(f"{name} parameter", key, defaults)
         value, declared = parameters[key], type(defaults[key])
         if isinstance(value, Mapping):
-            typed[key] = _with_declared_types(value, kinds)
+            typed[key] = _with_declared_types(value)
         elif declared is str or (declared is float and type(value) is int):
             typed[key] = declared(value)
     return typed
+
+
+def _kind_named(name: str) -> Any:
+    if name not in (kinds := _registered()):
+        raise unknown_name("OpenSpiel game", name, kinds)
+    return kinds[name]
+
+
+def _registered() -> dict[str, Any]:
+    return {kind.short_name: kind for kind in import_pyspiel().registered_games()}
 
 
 def import_pyspiel() -> ModuleType:
@@ -156,6 +163,6 @@ def import_pyspiel() -> ModuleType:
         ) from error
 
 
-def tidy(spec: str) -> str:
+def _tidy(spec: str) -> str:
     """Drops the prefix, and the spaces that OpenSpiel would take as part of a name."""
     return re.sub(r"\s*([(),=])\s*", r"\1", spec.removeprefix(PREFIX).strip())

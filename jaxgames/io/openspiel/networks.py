@@ -59,7 +59,7 @@ def policy_from_function(
         )
     if not isinstance(batch_size, int | np.integer) or batch_size < 1:
         raise GameError(f"batch_size must be an integer of at least 1, not {batch_size!r}")
-    source, policy = row_source(game, openspiel_game), []
+    source, policy = _row_source(game, openspiel_game), []
     for player, own in enumerate(game.treeplexes):
         table = np.empty(own.shape, game.dtype)
         for start in range(0, len(table), batch_size):
@@ -119,7 +119,7 @@ def _check(answers: Float[np.ndarray, "B N"], legal: Bool[np.ndarray, "B N"], pl
     refuse(abs(answers.sum(1) - 1) > TOLERANCE, "do not sum to 1")
 
 
-def row_source(game: Game, openspiel_game: Any = None) -> RowSource:
+def _row_source(game: Game, openspiel_game: Any = None) -> RowSource:
     """Computes the rows where the game can, and else finds them in OpenSpiel's tree."""
     game = game.unlocked
     if (computed := _computed(game)) is None:

@@ -73,7 +73,7 @@ def policy_from_openspiel(
         raise GameError(f"expected an OpenSpiel policy, or a list of {game.num_players} of them")
     spiel_game, nodes = counterpart(game, openspiel_game or getattr(given[0], "game", None))
     if openspiel_game is None:
-        check_same_infosets(game, spiel_game, nodes[0])
+        _check_same_infosets(game, spiel_game, nodes[0])
     rows = [_rows(own, spiel_game, nodes[p], game, p) for p, own in enumerate(policies)]
     if all(own is None for own in rows):
         raise GameError(f"the policy knows no information state of {spiel_game}")
@@ -189,7 +189,7 @@ def usual_counterpart(game: Game) -> Any:
     )
 
 
-def check_same_infosets(game: Game, spiel_game: Any, nodes: Sequence[Node]) -> None:
+def _check_same_infosets(game: Game, spiel_game: Any, nodes: Sequence[Node]) -> None:
     """Refuses a game that shares only its shape with ``game``. ``nodes`` are its first player's."""
     if any(game.infosets(0) == tuple(map(naming, nodes)) for naming in namings(spiel_game)):
         return

@@ -1,4 +1,7 @@
-"""Walks an OpenSpiel game as a tree in which the players of a simultaneous move take turns."""
+"""Walks an OpenSpiel game as a tree, and decides which nodes are one infoset by naming them.
+
+The players of a simultaneous move take turns.
+"""
 
 import dataclasses
 import hashlib
