@@ -66,8 +66,28 @@ class History(NamedTuple):
     beliefs: tuple[Float[Array, "*batch iterations I A"], ...]
 
 
-class Averager(TabularSolver):
-    """Moves each player's average plan toward a response to the others' averages."""
+class XFP(TabularSolver):
+    """Extensive-form fictitious play (Heinrich, Lanctot and Silver 2015).
+
+    At iteration t each player finds a best response β to the others' averages, and the average's
+    realization plan moves to x ← (1 − α)x + α x_β with α = 1/(t + 1). That is the paper's
+    realization-weighted update, so the average plays as the mixture of the start and all responses.
+    Of equally good actions a response takes the first.
+
+    Returns the average policy, which converges on two-player constant-sum and potential games.
+    The options give generalised weakened fictitious play (Leslie and Collins 2006), which keeps
+    that guarantee if α → 0, Σα = ∞ and every other one tends to 0. Each may be a schedule.
+
+    Attributes:
+        alternating: Whether a player sees this iteration's updates of the players before.
+        step_size: α.
+        temperature: Respond with the logit response over reduced pure strategies.
+        epsilon: Respond evenly with all actions whose value, given that their infoset is reached,
+            is within this of the best. Zero splits exact ties evenly.
+        perturbation: The weight of a random pure strategy that is mixed into each response.
+        noise: The probability that an infoset passes up a random action's value in place of the
+            best one's while the response is computed.
+    """
 
     _: dataclasses.KW_ONLY
     alternating: bool = False
@@ -78,6 +98,16 @@ class Averager(TabularSolver):
     noise: Scheduled | None = None
 
     lanewise: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        check_choice(self, "alternating", (True, False))
+        for name in ("step_size", "perturbation", "noise"):
+            check_range(self, name, high=1, above=name == "step_size", schedule=True, optional=True)
+        check_range(self, "epsilon", schedule=True, optional=True)
+        check_range(self, "temperature", above=True, schedule=True, optional=True)
+        smooth = self.temperature is not None or isinstance(self, SmoothFictitiousPlay)
+        if smooth and (self.epsilon is not None or self.noise is not None):
+            raise ValueError(f"{type(self).__name__}: a logit response takes no epsilon or noise")
 
     @property
     def separable(self) -> bool:  # type: ignore[override]
@@ -168,65 +198,6 @@ class Averager(TabularSolver):
         return sweeps.greedy(game, player, values, slack)
 
 
-def _draws(
-    game: jg.Game, player: int, key: Shaped[PRNGKeyArray, "*L"], done: Int[Array, "*L"]
-) -> Float[Array, "3 S *L"]:
-    def key_of_turn(key: PRNGKeyArray, done: Int[Array, ""]) -> PRNGKeyArray:
-        return jax.random.fold_in(jax.random.fold_in(threefry_key(key), done), player)
-
-    over_lanes = jax.vmap(key_of_turn) if done.ndim else key_of_turn
-    return responses.draw(game, player, over_lanes(key, done), 3)
-
-
-@functools.partial(jax.jit, static_argnames="iterations")
-def _history(solver: Averager, key: PRNGKeyArray | None, iterations: int, game: jg.Game) -> History:
-    game = sweeps.prepare(game)
-
-    def advance(state: FictitiousState, _: None) -> tuple[FictitiousState, History]:
-        state, played = solver._play(game, state)
-        plays = [prior + state.iteration for prior in state.prior]
-        counts = list(map(jnp.multiply, plays, state.average.mean))
-        play = game.complete(sweeps.dense_policy(game, played))
-        return state, History(play, sweeps.dense_policy(game, counts))
-
-    history = lax.scan(advance, solver.init(game, key=key), length=iterations)[1]
-    return nan_unless(is_sound((solver, history.beliefs)), history)
-
-
-class XFP(Averager):
-    """Extensive-form fictitious play (Heinrich, Lanctot and Silver 2015).
-
-    At iteration t each player finds a best response β to the others' averages, and the average's
-    realization plan moves to x ← (1 − α)x + α x_β with α = 1/(t + 1). That is the paper's
-    realization-weighted update, so the average plays as the mixture of the start and all responses.
-    Of equally good actions a response takes the first.
-
-    Returns the average policy, which converges on two-player constant-sum and potential games.
-    The options give generalised weakened fictitious play (Leslie and Collins 2006), which keeps
-    that guarantee if α → 0, Σα = ∞ and every other one tends to 0. Each may be a schedule.
-
-    Attributes:
-        alternating: Whether a player sees this iteration's updates of the players before.
-        step_size: α.
-        temperature: Respond with the logit response over reduced pure strategies.
-        epsilon: Respond evenly with all actions whose value, given that their infoset is reached,
-            is within this of the best. Zero splits exact ties evenly.
-        perturbation: The weight of a random pure strategy that is mixed into each response.
-        noise: The probability that an infoset passes up a random action's value in place of the
-            best one's while the response is computed.
-    """
-
-    def __post_init__(self) -> None:
-        check_choice(self, "alternating", (True, False))
-        for name in ("step_size", "perturbation", "noise"):
-            check_range(self, name, high=1, above=name == "step_size", schedule=True, optional=True)
-        check_range(self, "epsilon", schedule=True, optional=True)
-        check_range(self, "temperature", above=True, schedule=True, optional=True)
-        smooth = self.temperature is not None or isinstance(self, SmoothFictitiousPlay)
-        if smooth and (self.epsilon is not None or self.noise is not None):
-            raise ValueError(f"{type(self).__name__}: a logit response takes no epsilon or noise")
-
-
 class FictitiousPlay(XFP):
     """Fictitious play (Brown 1951).
 
@@ -305,3 +276,28 @@ class SmoothFictitiousPlay(FictitiousPlay):
         return (
             0.1 * (state.scale / unit) / jnp.sqrt((state.iteration + 1).astype(state.scale.dtype))
         )
+
+
+def _draws(
+    game: jg.Game, player: int, key: Shaped[PRNGKeyArray, "*L"], done: Int[Array, "*L"]
+) -> Float[Array, "3 S *L"]:
+    def key_of_turn(key: PRNGKeyArray, done: Int[Array, ""]) -> PRNGKeyArray:
+        return jax.random.fold_in(jax.random.fold_in(threefry_key(key), done), player)
+
+    over_lanes = jax.vmap(key_of_turn) if done.ndim else key_of_turn
+    return responses.draw(game, player, over_lanes(key, done), 3)
+
+
+@functools.partial(jax.jit, static_argnames="iterations")
+def _history(solver: XFP, key: PRNGKeyArray | None, iterations: int, game: jg.Game) -> History:
+    game = sweeps.prepare(game)
+
+    def advance(state: FictitiousState, _: None) -> tuple[FictitiousState, History]:
+        state, played = solver._play(game, state)
+        plays = [prior + state.iteration for prior in state.prior]
+        counts = list(map(jnp.multiply, plays, state.average.mean))
+        play = game.complete(sweeps.dense_policy(game, played))
+        return state, History(play, sweeps.dense_policy(game, counts))
+
+    history = lax.scan(advance, solver.init(game, key=key), length=iterations)[1]
+    return nan_unless(is_sound((solver, history.beliefs)), history)

@@ -85,8 +85,16 @@ class RegretMinimizer(TabularSolver):
     separable: ClassVar[bool] = True
     is_smooth: ClassVar[bool] = False
 
+    def __post_init__(self) -> None:
+        check_choice(self, "alternating", (True, False))
+        for name, least in (("alpha", -math.inf), ("beta", -math.inf), ("gamma", 0)):
+            if hasattr(self, name):
+                check_range(self, name, least, schedule=True)
+        if hasattr(self, "prediction"):
+            check_range(self, "prediction", high=1)
+
     def rule(self) -> Rule:
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define rule")
 
     def init(
         self, game: jg.Game, *, key: PRNGKeyArray | None = None, policy: jg.Policy | None = None
@@ -192,17 +200,7 @@ def accumulate(
     return jnp.maximum(regret + latest, 0) if rule.floor else regret + latest
 
 
-class _Variant(RegretMinimizer):
-    def __post_init__(self) -> None:
-        check_choice(self, "alternating", (True, False))
-        for name, least in (("alpha", -math.inf), ("beta", -math.inf), ("gamma", 0)):
-            if hasattr(self, name):
-                check_range(self, name, least, schedule=True)
-        if hasattr(self, "prediction"):
-            check_range(self, "prediction", high=1)
-
-
-class CFR(_Variant):
+class CFR(RegretMinimizer):
     """Counterfactual regret minimization (Zinkevich et al. 2007).
 
     R ← R + r, and the policy is in proportion to R⁺. Returns the plain average, which converges
@@ -226,7 +224,7 @@ class RegretMatching(CFR):
     alternating: bool = False
 
 
-class CFRPlus(_Variant):
+class CFRPlus(RegretMinimizer):
     """CFR+ (Tammelin 2014).
 
     R ← (R + r)⁺. Returns the average with weight t on iteration t, which converges on two-player
@@ -239,7 +237,7 @@ class CFRPlus(_Variant):
         return Rule(average=1, floor=True)
 
 
-class LinearCFR(_Variant):
+class LinearCFR(RegretMinimizer):
     """Linear CFR (Brown and Sandholm 2019).
 
     R ← R·d(1) + r. Returns the average with weight t on iteration t, which converges on
@@ -252,7 +250,7 @@ class LinearCFR(_Variant):
         return Rule(positive=1, average=1)
 
 
-class DCFR(_Variant):
+class DCFR(RegretMinimizer):
     """Discounted CFR (Brown and Sandholm 2019).
 
     Positive regrets are multiplied by d(alpha) and negative ones by d(beta) before r is added.
@@ -278,7 +276,7 @@ class DCFR(_Variant):
         return Rule(self.alpha, self.beta, self.gamma)
 
 
-class DCFRPlus(_Variant):
+class DCFRPlus(RegretMinimizer):
     """DCFR+ (Xu et al. 2022).
 
     R ← (R·d(alpha) + r)⁺. Returns the average with weight t^gamma, which converges on two-player
@@ -293,7 +291,7 @@ class DCFRPlus(_Variant):
         return Rule(positive=self.alpha, average=self.gamma, floor=True)
 
 
-class PCFRPlus(_Variant):
+class PCFRPlus(RegretMinimizer):
     """Predictive CFR+ (Farina, Kroer and Sandholm 2021).
 
     R ← (R + r)⁺, and the policy is in proportion to (R + r)⁺ again, as if r will recur. Returns
@@ -307,7 +305,7 @@ class PCFRPlus(_Variant):
         return Rule(average=self.gamma, floor=True, prediction=1)
 
 
-class PDCFRPlus(_Variant):
+class PDCFRPlus(RegretMinimizer):
     """Predictive discounted CFR+ (Xu et al. 2024).
 
     R ← (R·d(alpha) + r)⁺, and the policy is in proportion to the next such update if r recurs.

@@ -5,7 +5,8 @@ appears by an atomic rename before the one that it replaces is removed. So whene
 killed, the checkpoint with the highest number is complete. Whatever else lies in the folder is
 somebody else's, whatever its name.
 
-Several hosts share the folder. All of them read it, and the first alone writes.
+Several hosts share the folder. All of them read it, and the first alone writes. Every host must
+make the same calls, in the same order.
 """
 
 import contextlib
@@ -40,6 +41,11 @@ SAVE_EVERY_SECONDS = 10.0
 WORK_TO_SAVE = 10
 
 
+CHECKSUM = "checksum"
+# Orbax takes a path as a pattern, and tensorstore takes a backslash as a separator.
+_MISREAD = re.compile(r"[\[*?\\]")
+
+
 class Checkpoints:
     """Saves and restores named arrays. ``open_checkpoints`` makes one."""
 
@@ -57,13 +63,13 @@ class Checkpoints:
 
     def restore(self) -> dict[str, np.ndarray]:
         what = f"{self.folder}: the checkpoint of iteration {self.latest} is damaged"
-        with jointly(what), naming(what):
+        with _jointly(what), naming(what):
             assert self._saved is not None
-            return read_arrays(self._saved)
+            return _read_arrays(self._saved)
 
     def save(self, iteration: int, arrays: Mapping[str, np.ndarray]) -> None:
         began, what = time.monotonic(), f"{self.folder}: cannot save iteration {iteration}"
-        with jointly(what), naming(what):
+        with _jointly(what), naming(what):
             if jax.process_index() == 0:
                 self._replace(str(iteration), arrays)
         self.latest, ended = iteration, time.monotonic()
@@ -74,7 +80,7 @@ class Checkpoints:
         if old is None:
             self._write_header()
         with _emptied(folder / SCRATCH) as scratch:
-            write_arrays(scratch / "new", arrays)
+            _write_arrays(scratch / "new", arrays)
             while os.path.lexists(folder / name):
                 name = f"0{name}"
             self._saved = (scratch / "new").rename(folder / name)
@@ -97,7 +103,7 @@ def latest_iteration(path: PathLike) -> int | None:
 
 def _newest(folder: Path) -> Path | None:
     numbered = (entry for entry in folder.glob("[0-9]*") if entry.name.isdecimal())
-    return max(filter(is_checkpoint, numbered), key=lambda x: (int(x.name), x.name), default=None)
+    return max(filter(_is_checkpoint, numbered), key=lambda x: (int(x.name), x.name), default=None)
 
 
 def _own_files(saved: Path | None) -> set[Path]:
@@ -131,7 +137,7 @@ def open_checkpoints(
     """
     folder = Path(path)
     with contextlib.ExitStack() as stack:
-        with jointly(str(path)), naming(path):
+        with _jointly(str(path)), naming(path):
             if folder.exists() and not folder.is_dir():
                 raise GameError("a checkpoint is a folder, and this is a file")
             folder.mkdir(parents=True, exist_ok=True)
@@ -202,12 +208,7 @@ def _exclusive(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-CHECKSUM = "checksum"
-# Orbax takes a path as a pattern, and tensorstore takes a backslash as a separator.
-_MISREAD = re.compile(r"[\[*?\\]")
-
-
-def write_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
+def _write_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
     with contextlib.ExitStack() as stack:
         parent = folder.parent
         if _MISREAD.search(parent.as_posix()):
@@ -217,7 +218,7 @@ def write_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
         file.write(_checksum(folder).encode())
 
 
-def is_checkpoint(folder: Path) -> bool:
+def _is_checkpoint(folder: Path) -> bool:
     """Whether a run wrote this folder. There are two signs, since either may be damaged."""
     with contextlib.suppress(OSError):
         if all((folder / name).is_file() for name in (CHECKSUM, "_CHECKPOINT_METADATA")):
@@ -226,7 +227,7 @@ def is_checkpoint(folder: Path) -> bool:
     return False
 
 
-def read_arrays(folder: Path) -> dict[str, np.ndarray]:
+def _read_arrays(folder: Path) -> dict[str, np.ndarray]:
     if (folder / CHECKSUM).read_text() != _checksum(folder):
         raise GameError("files have been changed, added or removed since it was saved")
     with contextlib.ExitStack() as stack:
@@ -289,7 +290,7 @@ def greatest(number: int) -> int:
 
 
 @contextlib.contextmanager
-def jointly(what: str) -> Iterator[None]:
+def _jointly(what: str) -> Iterator[None]:
     """Waits for every host to finish the block. If it fails on one, it fails on all."""
     try:
         yield

@@ -1,8 +1,6 @@
-"""Where a run pauses. The clock chooses among pauses that all lead to the same result.
+"""Where a run pauses, and how long its iterations took.
 
-A call to the engine also measures the policy and builds a result, which on a small game takes as
-long as hundreds of iterations. The time of an empty call is therefore taken off. A chunk so short
-that only noise would remain is timed by the pace of a longer trial.
+The clock chooses among pauses that all lead to the same result.
 """
 
 import bisect
@@ -16,6 +14,13 @@ RECORDS_PER_DECADE = 10
 # A chunk should be short enough for a lively progress bar, yet dwarf the cost of a call.
 SHORTEST_CHUNK_SECONDS, LONGEST_CHUNK_SECONDS = 0.25, 10.0
 CHUNK_TO_OVERHEAD = 20
+
+
+# The time of a call is the least of up to this many, while they take less than ``BRIEF_SECONDS``.
+REPEATS, BRIEF_SECONDS = 3, 0.1
+MAX_TRIAL_ITERATIONS = 2**20
+# Times must rise, since they tell the records apart.
+LEAST_SECONDS = 1e-9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,15 +72,12 @@ def chunk_seconds(overhead: float) -> float:
     return min(max(CHUNK_TO_OVERHEAD * overhead, SHORTEST_CHUNK_SECONDS), LONGEST_CHUNK_SECONDS)
 
 
-# The time of a call is the least of up to this many, while they take less than ``BRIEF_SECONDS``.
-REPEATS, BRIEF_SECONDS = 3, 0.1
-MAX_TRIAL_ITERATIONS = 2**20
-# Times must rise, since they tell the records apart.
-LEAST_SECONDS = 1e-9
-
-
 class Stopwatch:
-    """Times the chunks of one run.
+    """Tells how much of a chunk's time went into its iterations.
+
+    A call to the engine also measures the policy and builds a result, which on a small game takes
+    as long as hundreds of iterations. The time of an empty call is therefore taken off. A chunk so
+    short that only noise would remain is timed by the pace of a longer trial.
 
     Args:
         trial: ``trial(count)`` runs that many iterations from the current state, and drops them.

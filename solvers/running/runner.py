@@ -25,9 +25,13 @@ from solvers.protocol.solver import Solver
 from solvers.running.checkpoints import Checkpoints, greatest, open_checkpoints
 from solvers.running.identity import SAMPLED_AT, run_identity
 from solvers.running.pacing import Pace, Stopwatch, chunk_seconds
-from solvers.running.snapshots import Chunks, Snapshot
+from solvers.running.snapshots import Chain, Snapshot
 from solvers.running.stored_states import from_first_release
 from solvers.solving import checked_budget, checked_records, checked_solver
+
+# A log file keeps every redraw, so it gets fewer.
+_TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 10.0
+_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
 
 
 @jax.tree_util.register_dataclass
@@ -97,7 +101,7 @@ def run(
     every = None if record_every is None else int(record_every)
     at = () if record_at is None else checked_records(record_at)
     pace = Pace(total, _block(solver, target), every, at)
-    chunks = Chunks(game, solver, target, mesh, measure)
+    chain = Chain(game, solver, target, mesh, measure)
 
     with contextlib.ExitStack() as stack:
         folder = interrupt = None
@@ -106,28 +110,28 @@ def run(
             advice = game.unlocked.way_to_a_stored_game if isinstance(game, jg.Game) else ""
             folder = stack.enter_context(open_checkpoints(checkpoint, game.name, identity, advice))
         began = time.perf_counter()
-        with passing_note("compiling", shown=bool(progress)):
-            now = chunks.begin(state, key)
+        with _passing_note("compiling", shown=bool(progress)):
+            now = chain.begin(state, key)
         compile_seconds = time.perf_counter() - began
         if 0 in pace.record_at:
             now = now._replace(records=(now.record(),))
         if folder:
-            now = _resume(chunks, folder, now, total)
-            interrupt = stack.enter_context(deferred_interrupt())
-        show = stack.enter_context(progress_bar(type(solver).__name__, total, now, shown=progress))
+            now = _resume(chain, folder, now, total)
+            interrupt = stack.enter_context(_deferred_interrupt())
+        show = stack.enter_context(_progress_bar(type(solver).__name__, total, now, shown=progress))
         # Hosts that share a folder or a batch must pause together, whatever their clocks say.
         good, agreed = now, greatest if folder or not is_visible(now.result) else int
         saved = good
-        for now in _snapshots(chunks, pace, good, agreed):
+        for now in _snapshots(chain, pace, good, agreed):
             show(now)
             good = now if now.is_worth_saving() else good
             if interrupt and greatest(interrupt.is_set()):
                 interrupt.set()
                 break
             if folder and folder.is_due():
-                saved = _save(chunks, folder, good, saved)
+                saved = _save(chain, folder, good, saved)
         if folder:
-            _save(chunks, folder, good, saved)
+            _save(chain, folder, good, saved)
     return _timed_result(now, compile_seconds)
 
 
@@ -139,27 +143,27 @@ def _block(solver: Solver, target: ArrayLike | None) -> int:
 
 
 def _snapshots(
-    chunks: Chunks, pace: Pace, now: Snapshot, agreed: Callable[[int], int]
+    chain: Chain, pace: Pace, now: Snapshot, agreed: Callable[[int], int]
 ) -> Iterator[Snapshot]:
-    watch = Stopwatch(lambda count: chunks.trial(now, count), agreed)
+    watch = Stopwatch(lambda count: chain.trial(now, count), agreed)
     aim, wanted = chunk_seconds(watch.overhead), 1.0
     while now.rear < pace.total and not now.stopped.all():
         before, until = now, agreed(pace.next_pause(now.rear, wanted))
-        now, elapsed = chunks.advance(before, until, watch)
+        now, elapsed = chain.advance(before, until, watch)
         wanted = aim * (min(until, now.rear) - before.rear) / max(elapsed, 1e-9)
         if now.done == pace.next_record(before.done):
             now = now._replace(records=(*now.records, now.record()))
         yield now
 
 
-def _resume(chunks: Chunks, folder: Checkpoints, fresh: Snapshot, total: int) -> Snapshot:
+def _resume(chain: Chain, folder: Checkpoints, fresh: Snapshot, total: int) -> Snapshot:
     if (done := folder.latest) is None:
         return fresh
     arrays = folder.restore()
     with naming(folder.folder):
         if "measure" not in folder.found_header() and SAMPLED_AT not in arrays:
-            arrays = from_first_release(chunks.game, arrays, fresh.result.state)
-        resumed = chunks.from_arrays(arrays, done, fresh)
+            arrays = from_first_release(chain.game, arrays, fresh.result.state)
+        resumed = chain.from_arrays(arrays, done, fresh)
         if done > total:
             raise jg.GameError(
                 f"this checkpoint is at iteration {done:,}, past the {total:,} asked for"
@@ -167,9 +171,9 @@ def _resume(chunks: Chunks, folder: Checkpoints, fresh: Snapshot, total: int) ->
     return resumed
 
 
-def _save(chunks: Chunks, folder: Checkpoints, snapshot: Snapshot, saved: Snapshot) -> Snapshot:
+def _save(chain: Chain, folder: Checkpoints, snapshot: Snapshot, saved: Snapshot) -> Snapshot:
     if (snapshot.done, snapshot.rear) > (saved.done, saved.rear):
-        folder.save(snapshot.done, chunks.to_arrays(snapshot))
+        folder.save(snapshot.done, chain.to_arrays(snapshot))
     return snapshot
 
 
@@ -182,13 +186,8 @@ def _timed_result(end: Snapshot, compile_seconds: float) -> TimedResult:
     return TimedResult(**fields, seconds=seconds, compile_seconds=compile_seconds)
 
 
-# A log file keeps every redraw, so it gets fewer.
-_TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 10.0
-_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
-
-
 @contextlib.contextmanager
-def passing_note(text: str, *, shown: bool) -> Iterator[None]:
+def _passing_note(text: str, *, shown: bool) -> Iterator[None]:
     """Says on a terminal what takes the time, and wipes it out afterwards."""
     if not (shown and sys.stderr.isatty()):
         yield
@@ -201,7 +200,7 @@ def passing_note(text: str, *, shown: bool) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def progress_bar(
+def _progress_bar(
     label: str, total: int, start: Snapshot, *, shown: bool | Callable[[float], str]
 ) -> Iterator[Callable[[Snapshot], None]]:
     """Gives a function that moves a bar on standard error to a snapshot."""
@@ -237,7 +236,7 @@ def _gap(snapshot: Snapshot, wording: bool | Callable[[float], str]) -> str:
 
 
 @contextlib.contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
+def _deferred_interrupt() -> Iterator[threading.Event]:
     """The first Ctrl-C sets the event, and is raised when the block ends. A second acts at once."""
     pressed = threading.Event()
     usual = signal.getsignal(signal.SIGINT)

@@ -75,8 +75,8 @@ class Snapshot(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Chunks:
-    """Takes a run from one snapshot to the next."""
+class Chain:
+    """Takes a run from one snapshot to the next, by a chunk of iterations."""
 
     game: Any
     solver: Solver
@@ -89,8 +89,8 @@ class Chunks:
         shape = state_shape(self.game, self.solver, state)
         if state is None:
             # With the state always passed in, the first chunk needs no program of its own.
-            batch, shape = flat_batch(self.game, self.solver, None, key, None)
-            state = unflattened(run_compiled(_each, batch, hook=_initial_state), shape)
+            batch, shape = flat_batch(self.game, self.solver, key=key)
+            state = unflattened(run_compiled(_initial_states, batch), shape)
         result = self._solve(state, shape, 0)
         if self.mesh is not None or result.status.shape != shape:
             # From now on the state lies on the mesh or has more axes, which takes another program.
@@ -168,7 +168,7 @@ class Chunks:
         return resumed
 
     def _solve(self, state: Any, states: Shape, count: int, **changes: int) -> Result:
-        budget: Any = checked_budget(self.game, self.solver, count, self.target, None)
+        budget: Any = checked_budget(self.game, self.solver, count, self.target)
         budget = dataclasses.replace(budget, **changes)
         problem = self.game, self.solver, state, None, self.target, self.measure
         batch, shape = flat_batch(*problem, states)
@@ -184,9 +184,8 @@ class Chunks:
         stopped = _has_stopped(result)
         if self.solver.may_stop:
             # A result does not tell a solver that has finished from one that ran out of iterations.
-            problem = self.game, self.solver, result.state, None, None, None
-            batch, shape = flat_batch(*problem, stopped.shape)
-            asked = run_compiled(_each, batch, hook=_status)
+            batch, shape = flat_batch(self.game, self.solver, result.state, states=stopped.shape)
+            asked = run_compiled(_statuses, batch)
             stopped = stopped | (plain_array(asked).reshape(shape) != Status.RUNNING)
         return stopped
 
@@ -224,15 +223,14 @@ def _stored_records(arrays: Mapping[str, np.ndarray], like: Record) -> list[Reco
     return [jax.tree.unflatten(treedef, own) for own in records]
 
 
-def _each(batch: Batch, hook: Any) -> Any:
-    return (jax.vmap(hook, (batch.axes,)) if batch.is_batched else hook)(batch.problems)
+def _initial_states(batch: Batch) -> Any:
+    def one(problem: Problem) -> Any:
+        state = jax.tree.map(jnp.asarray, problem.solver.init(problem.game, key=problem.key))
+        # A weakly typed leaf would make the second call compile anew.
+        return jax.tree.map(lambda x: x.astype(x.dtype) if jax.typeof(x).weak_type else x, state)
+
+    return batch.map(one)
 
 
-def _initial_state(problem: Problem) -> Any:
-    state = jax.tree.map(jnp.asarray, problem.solver.init(problem.game, key=problem.key))
-    # A weakly typed leaf would make the second call compile anew.
-    return jax.tree.map(lambda x: x.astype(x.dtype) if jax.typeof(x).weak_type else x, state)
-
-
-def _status(problem: Problem) -> Any:
-    return problem.solver.status(problem.game, problem.state)
+def _statuses(batch: Batch) -> Any:
+    return batch.map(lambda own: own.solver.status(own.game, own.state))

@@ -78,7 +78,7 @@ else:
     with pytest.raises(jg.GameError, match="every host must"):
         run(100, f"{folder}/.{rank}")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(checkpoints, "write_arrays", lambda draft, arrays: draft.read_text())
+        patch.setattr(checkpoints, "_write_arrays", lambda draft, arrays: draft.read_text())
         with pytest.raises(jg.GameError, match=["No such file", "another host"][rank]):
             run(100)
     check(stopped := run(100))
