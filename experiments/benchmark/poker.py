@@ -15,8 +15,8 @@ import solvers
 from experiments.benchmark.timing import timed
 from experiments.benchmark.worker import peak_bytes
 from experiments.harness import Experiment, Table, argument_parser, figure
-from jaxgames.forms.public.dealt.game import FactoredGame
-from jaxgames.forms.public.dealt.structure import Deck, factored_structure
+from jaxgames.forms.public.deals import Deck
+from jaxgames.forms.public.game import FactoredGame, factored_structure
 from jaxgames.poker import river_poker, rivers
 
 POT = 100

@@ -4,14 +4,15 @@ import dataclasses
 
 import numpy as np
 
-from jaxgames.cards.betting import betting_tree
 from jaxgames.core.game import Game
 from jaxgames.core.parameters import Parametrization
 from jaxgames.errors import GameError, unknown_name
-from jaxgames.forms.public.dealt.game import FactoredGame
-from jaxgames.forms.public.dealt.structure import Deck, check_size, factored_structure
+from jaxgames.forms.public.deals import Deck, check_deck
+from jaxgames.forms.public.game import PublicGame
+from jaxgames.forms.public.structure import public_structure
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import parameters, whole_number
+from jaxgames.games.betting import betting_tree
 from jaxgames.games.limit_poker import LimitPoker, card_names
 from jaxgames.rules.array_rules import describe
 from jaxgames.rules.builder import MAX_NODES, fits
@@ -92,18 +93,16 @@ def _rules(
 
 def factored_leduc(
     ranks: int, suits: int, name: str = "leduc_poker", sizes: tuple[float, ...] = (1, 2, 4)
-) -> FactoredGame:
+) -> PublicGame:
     """The game of ``leduc_poker``, with the names and the order of rows of its tree."""
     rules, recorder = _rules(2, ranks, suits, *sizes), Recorder()
     betting, counted = betting_tree(1, rules.sizing, streets=2)
     stakes, slots = np.array([recorder.record(rules.amount(int(own))) for own in counted]).T
-    check_size(name, betting, ranks * suits, hand_size=1)
+    check_deck(name, betting, ranks * suits, hand_size=1)
     deck = Deck(card_names(ranks, suits), suits, hand_size=1)
-    own, board = deck.hands(), np.arange(ranks * suits)
-    strength = 1 + np.where(own // suits == board // suits, ranks, own // suits)
-    structure = factored_structure(betting, deck, name)
-    game = FactoredGame.from_arrays(
-        structure, np.ones((2, len(own))), strength * (own != board), stakes
-    )
+    own, board = deck.hands, np.arange(ranks * suits)
+    strength = (1 + np.where(own // suits == board // suits, ranks, own // suits)) * (own != board)
+    structure, ranges = public_structure(betting, deck, name), np.ones((2, len(own)))
+    game = PublicGame.of(structure, ranges=ranges, strength=strength, stakes=stakes)
     found = recorder.finish({"stakes": slots.astype(np.int32)})
     return dataclasses.replace(game, parametrization=Parametrization.of(found))

@@ -12,12 +12,14 @@ from jaxtyping import Bool, Int, Real, Shaped
 
 from jaxgames.core.game import Game
 from jaxgames.errors import unknown_name
-from jaxgames.forms.public.bidding.game import BiddingGame
-from jaxgames.forms.public.bidding.structure import CHALLENGE, check_size
+from jaxgames.forms.public.deals import Joint
+from jaxgames.forms.public.game import PublicGame
+from jaxgames.forms.public.structure import public_structure
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import whole_number
 from jaxgames.rules.array_rules import ArrayRules, describe, one_hot
 from jaxgames.rules.builder import MAX_NODES
+from jaxgames.rules.public_tree import CHALLENGE, BiddingTree, check_bids
 from jaxgames.rules.tree import CHANCE, TERMINAL, Labels
 from jaxgames.specification import canonical
 
@@ -48,8 +50,8 @@ def liars_dice(
     return compile_description(describe(rules, name, max_nodes))
 
 
-def _factored(rules: "_LiarsDice", name: str) -> BiddingGame:
-    check_size(name, rules.num_bids)
+def _factored(rules: "_LiarsDice", name: str) -> PublicGame:
+    check_bids(name, rules.num_bids)
     rolls = list(itertools.product(range(rules.sides), repeat=rules.dice))
     hands, counts = np.unique(np.sort(rolls), axis=0, return_counts=True)
     extra, face = np.divmod(np.arange(rules.num_bids), rules.sides)
@@ -57,7 +59,8 @@ def _factored(rules: "_LiarsDice", name: str) -> BiddingGame:
     is_true = shown[:, :, None] + shown[:, None, :] > extra[:, None, None]
     names = tuple(",".join(rules.outcomes[die] for die in hand) for hand in hands)
     deals = np.outer(counts, counts) / len(rolls) ** 2
-    return BiddingGame.of(rules.actions[:-1], names, deals, np.where(is_true, 1, -1), name)
+    structure = public_structure(BiddingTree(rules.actions[:-1]), Joint(names), name)
+    return PublicGame.of(structure, deals=deals, winnings=np.where(is_true, 1, -1))
 
 
 class _States(NamedTuple):

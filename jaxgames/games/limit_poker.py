@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
-from jaxgames.cards.betting import Sizing, Spot, limit_sizing, unfold
+from jaxgames.games.betting import Sizing, Spot, limit_sizing, unfold
 from jaxgames.rules.array_rules import ArrayRules, Cases, distinct, one_hot
 from jaxgames.rules.expressions import Number
 from jaxgames.rules.public_tree import DEAL

@@ -1,12 +1,11 @@
 """Poker that is too large for a tree: flops, turns, rivers, large Leduc and limit hold'em."""
 
-from jaxgames.cards.deck import parse_cards, rivers
-from jaxgames.cards.evaluator import hand_strength
-from jaxgames.cards.ranges import parse_range
+from jaxgames.poker.cards import hand_strength, parse_cards, rivers
 from jaxgames.poker.grid import plot_hand_grid
 from jaxgames.poker.hand_tables import action_frequencies, card_table, hand_table, poker_summary
 from jaxgames.poker.holdem import limit_holdem
 from jaxgames.poker.matches import BASELINES, head_to_head
+from jaxgames.poker.ranges import parse_range
 from jaxgames.poker.river import river_poker
 from jaxgames.poker.spots import postflop
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxgames.cards.deck import HANDS, RANKS, blocked_by
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy
 from jaxgames.plotting.figures import AS_TEXT, figure_of, new_figure
+from jaxgames.poker.cards import HANDS, RANKS, blocked_by
 from jaxgames.poker.hand_tables import Decision, board_of, checked_player, decision_at
 from jaxgames.rules.tree import Labels
 

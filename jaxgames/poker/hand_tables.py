@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxgames.cards.deck import CARD_NAMES, HAND_NAMES, format_board
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy, checked_policy
 from jaxgames.errors import GameError
-from jaxgames.forms.public.postflop.lines import Deal
+from jaxgames.poker.cards import CARD_NAMES, HAND_NAMES, format_board
+from jaxgames.poker.lines import RealBoard
 from jaxgames.poker.playing import Play, as_holdem
 from jaxgames.policies.plans import evaluate
 from jaxgames.rules.tree import Labels
@@ -23,7 +23,7 @@ class Decision(NamedTuple):
 
     play: Play
     node: int
-    deal: Deal
+    deal: RealBoard
     weights: list[Float[np.ndarray, " _"]]
 
     @property

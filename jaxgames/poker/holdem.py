@@ -8,10 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxgames.cards.betting import Spot, limit_sizing, moves, unfold
-from jaxgames.cards.deck import CARD_NAMES, RANKS
-from jaxgames.cards.evaluator import CATEGORIES, hand_category, straights, strength_of
 from jaxgames.core.environment import Environment
+from jaxgames.games.betting import Spot, limit_sizing, moves, unfold
+from jaxgames.poker.cards import (
+    CARD_NAMES,
+    CATEGORIES,
+    RANKS,
+    hand_category,
+    straights,
+    strength_of,
+)
 
 FOLD, CALL, RAISE = range(3)
 OVER = -1

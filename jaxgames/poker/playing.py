@@ -11,21 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxgames.cards.betting import FOLD, SHOWDOWN
-from jaxgames.cards.deck import (
+from jaxgames.core.game import Game
+from jaxgames.core.numbers import check_distributions
+from jaxgames.core.policy_checks import TOLERANCE, Policy, checked_policy
+from jaxgames.errors import GameError
+from jaxgames.games.betting import FOLD, SHOWDOWN
+from jaxgames.poker.cards import (
     HAND_NAMES,
     HANDS,
     blocked_by,
     compatible_hands,
     format_cards,
-    parse_cards,
 )
-from jaxgames.core.game import Game
-from jaxgames.core.numbers import check_distributions
-from jaxgames.core.policy_checks import TOLERANCE, Policy, checked_policy
-from jaxgames.errors import GameError
-from jaxgames.forms.public.postflop.lines import Deal, Lines
-from jaxgames.forms.public.postflop.runouts import SAME_SUITS, Runout
+from jaxgames.poker.lines import Lines, RealBoard
 from jaxgames.rules.public_tree import DEAL
 
 Own = Float[np.ndarray, "T own"]
@@ -53,16 +51,13 @@ class Holdem(NamedTuple):
 def as_holdem(game: Any) -> Holdem | None:
     """The hold'em under any locks; None for a batch, or for another game."""
     base: Any = game.unlocked if isinstance(game, Game) else None
-    if not (board := getattr(base, "board", None)):
+    if not getattr(base, "board", None):
         return None
-    ranges, stakes = (np.asarray(x, float) for x in (base.ranges, base.stakes))
-    strength = np.asarray(base.strength)
-    if lines := getattr(base, "lines", None):
-        by_player = np.split(strength, [len(lines.hands[0])], axis=1)
-        return Holdem(lines, ranges, by_player, stakes, np.asarray(base.rakes, float))
-    hands, only = [np.arange(len(HANDS))] * 2, [[Runout(0, (), 1, (SAME_SUITS,))]]
-    lines = Lines(base.structure, hands, [parse_cards(board)[None]], only, np.arange(4))
-    return Holdem(lines, ranges, [strength.T] * 2, stakes, 0 * stakes)
+    tables = {name: np.asarray(table) for name, table in base.tables.items()}
+    strength = base.structure.deal.strengths(tables)
+    ranges, stakes = (tables[name].astype(float) for name in ("ranges", "stakes"))
+    rakes = tables.get("rakes", 0 * stakes).astype(float)
+    return Holdem(base.names.lines, ranges, (strength[0], strength[-1]), stakes, rakes)
 
 
 class Play:
@@ -72,18 +67,18 @@ class Play:
         if (holdem := as_holdem(game)) is None:
             raise GameError(f"expected one river or postflop game in factored form, not {game!r}")
         self.holdem, self.lines = holdem, holdem.lines
-        self.betting = self.lines.structure.betting
+        self.betting = self.lines.structure.tree
         policy = checked_policy(game, policy, distributions=False, batched=False)
         self._tables = [np.asarray(rows) for rows in game.complete(policy)]
         self._on_board = functools.lru_cache(maxsize=4)(self._read_board)
         compatible = compatible_hands()[np.ix_(*self.lines.hands)].astype(float)
         self._compatible = compatible.T, compatible
 
-    def probabilities(self, node: int, deal: Deal) -> Float[np.ndarray, "H A"]:
+    def probabilities(self, node: int, deal: RealBoard) -> Float[np.ndarray, "H A"]:
         """What the mover does with each hand."""
         return self._on_board(deal.street, deal.board)[node]
 
-    def weights(self, node: int, deal: Deal) -> list[Float[np.ndarray, " _"]]:
+    def weights(self, node: int, deal: RealBoard) -> list[Float[np.ndarray, " _"]]:
         """Each player's range after the line to a node, without the hands that the board blocks."""
         free = ~blocked_by(self.lines.boards[deal.street][deal.board])
         weights = [
@@ -95,7 +90,7 @@ class Play:
             if (player := self.betting.player[above]) == DEAL:
                 # The board before is alike under a change of suits, so the columns stay.
                 board = self.lines.runouts[deal.street][deal.board].above
-                deal = Deal(deal.street - 1, board, deal.suits)
+                deal = RealBoard(deal.street - 1, board, deal.suits)
             else:
                 action = self.betting.children[above].index(node)
                 weights[player] = weights[player] * self.probabilities(above, deal)[:, action]
@@ -108,14 +103,14 @@ class Play:
         """For each hand, the total weight of the other's hands that it does not block."""
         return other @ self._compatible[player]
 
-    def lead(self, player: int, deal: Deal, other: Other) -> Own:
+    def lead(self, player: int, deal: RealBoard, other: Other) -> Own:
         """The weight of the hands that each hand beats, less that of those that beat it."""
         if deal.street + 1 < len(self.lines.boards):
             return self._over_cards(player, deal, other, functools.partial(self.lead, player))
         own, others = (self.holdem.strength[p][deal.board] for p in (player, 1 - player))
         return other @ (np.sign(own - others[:, None]) * self._compatible[player])
 
-    def winnings(self, player: int, tops: Sequence[int], deal: Deal, other: Other) -> Own:
+    def winnings(self, player: int, tops: Sequence[int], deal: RealBoard, other: Other) -> Own:
         """Each hand's payoff from some nodes on, summed over the other's weights there."""
         own = np.ones(len(self.lines.hands[player]))
         pending: list[tuple[Any, ...]] = [(k, top, own, other[k]) for k, top in enumerate(tops)]
@@ -137,10 +132,12 @@ class Play:
             total += (top == np.arange(len(tops))[:, None]) @ paid
         return total
 
-    def _paid(self, player: int, kind: int, nodes: np.ndarray, deal: Deal, other: Other) -> Own:
+    def _paid(
+        self, player: int, kind: int, nodes: np.ndarray, deal: RealBoard, other: Other
+    ) -> Own:
         stakes, rakes = self.holdem.stakes[nodes, None], self.holdem.rakes[nodes, None]
         if kind == FOLD:
-            folds = self.betting.player[self.betting.parent[nodes], None] == player
+            folds = self.betting.moved_last[nodes, None] == player
             return np.where(folds, -stakes, stakes - rakes) * self.facing(player, other)
         if kind == SHOWDOWN:
             taken = rakes / 2 * self.facing(player, other) if rakes.any() else 0
@@ -149,7 +146,7 @@ class Play:
         return self._over_cards(player, deal, other, later)
 
     def _over_cards(
-        self, player: int, deal: Deal, other: Other, later: Callable[[Deal, Other], Own]
+        self, player: int, deal: RealBoard, other: Other, later: Callable[[RealBoard, Other], Own]
     ) -> Own:
         """The mean of ``later`` over the cards that can come. Equivalent ones share its result."""
         lines = self.lines

@@ -3,29 +3,67 @@
 import dataclasses
 import math
 import numbers
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgames.cards.betting import FOLD, SHOWDOWN, BettingTree, Spot, betting_tree
-from jaxgames.cards.deck import CARD_NAMES, HANDS, SUITS, blocked_by, compatible_hands, parse_cards
-from jaxgames.cards.evaluator import strength_of
-from jaxgames.cards.ranges import ANY_HAND, parse_range
 from jaxgames.core.game import Game
 from jaxgames.errors import GameError, unknown_name
-from jaxgames.forms.public.dealt.game import FactoredGame
-from jaxgames.forms.public.dealt.structure import Deck, factored_structure
-from jaxgames.forms.public.postflop.sizing import ALL_IN
+from jaxgames.forms.public.deals import Deck
+from jaxgames.forms.public.game import PublicGame
+from jaxgames.forms.public.structure import Names, PublicStructure, Tables, public_structure
 from jaxgames.forms.tree.game import compile_description
 from jaxgames.games.arguments import whole_number
+from jaxgames.games.betting import FOLD, SHOWDOWN, Spot, betting_tree
+from jaxgames.poker.cards import (
+    CARD_NAMES,
+    HAND_NAMES,
+    HANDS,
+    SUITS,
+    blocked_by,
+    compatible_hands,
+    parse_cards,
+    ranked,
+)
+from jaxgames.poker.lines import RiverNames
+from jaxgames.poker.ranges import ANY_HAND, parse_range
+from jaxgames.poker.sizes import ALL_IN, parse_size, words_of
 from jaxgames.rules.nodes import Chance, Decision, Terminal
+from jaxgames.rules.public_tree import PublicTree
 from jaxgames.rules.walk import walk
 
+MAX_HISTORIES = 2_000_000
+
 _NAME = "river_poker"
-_DECK = Deck(CARD_NAMES, len(SUITS), hand_size=2)
+# Amounts are rounded to this many digits, so that equal labels are equal bets.
+_DIGITS = 6
+# A plain number above this is more likely meant as chips or as a percentage than as pots. So is
+# an overbet that leaves only all-in.
+_MOST_POTS = 10
+
+# A betting node and the two hands; None before the deal.
+_State = tuple[int, int, int] | None
+
+
+class River(Deck):
+    """The deck of hold'em on a board of five cards. Infosets are chosen by range and line."""
+
+    kind = "river"
+
+    def names(self, structure: PublicStructure, tables: Tables) -> Names:
+        return RiverNames(structure, tables)
+
+    def loaded(self, tables: Tables) -> Tables:
+        if "cards" not in tables:
+            # The first releases stored no order. The board's cards are those that no hand holds.
+            held = tables["strength"][..., 0] @ self.holders(0, np.dtype(float))
+            tables = tables | {"cards": np.sort(np.argsort(held)[..., :5])[..., ::-1]}
+        return super().loaded(tables)
+
+
+_DECK = River(CARD_NAMES, len(SUITS), hand_size=2)
 
 
 def river_poker(
@@ -65,8 +103,8 @@ def river_poker(
     """
     if form not in ("factored", "tree"):
         raise unknown_name("river_poker form", form, ("factored", "tree"))
-    pot = chips("pot", pot)
-    betting, stakes = betting_tree(pot / 2, river_sizing(pot, stack, bets, limit, raises))
+    pot = _chips("pot", pot)
+    betting, stakes = betting_tree(pot / 2, _river_sizing(pot, stack, bets, limit, raises))
     if isinstance(ranges, str) or not isinstance(ranges, Sequence) or len(ranges) != 2:
         raise GameError(f"river_poker: ranges must list one range per player, not {ranges!r}")
     listed = np.stack([parse_range(text) for text in ranges])
@@ -78,9 +116,14 @@ def river_poker(
     else:
         weights, strength, cards = _on_board(board, listed, ranges)
     if form == "tree":
-        return expand_river(betting, _DECK, weights, strength, stakes, _NAME)
-    structure = factored_structure(betting, _DECK, _NAME)
-    return FactoredGame.from_arrays(structure, weights, strength[..., None], stakes, cards)
+        return _expanded(betting, weights, strength, stakes)
+    structure, stakes = (
+        public_structure(betting, _DECK, _NAME),
+        np.tile(stakes, (*cards.shape[:-1], 1)),
+    )
+    return PublicGame.of(
+        structure, ranges=weights, strength=strength[..., None], stakes=stakes, cards=cards
+    )
 
 
 def _on_board(
@@ -104,21 +147,12 @@ def _on_board(
         )
     seven = np.hstack([HANDS[possible], np.tile(cards, (possible.sum(), 1))])
     strength = np.zeros(len(HANDS))
-    # Small whole numbers stay exact in float32.
-    strength[possible] = 1 + np.unique(strength_of(seven), return_inverse=True)[1]
+    strength[possible] = ranked(seven)
     return weights, strength, cards
 
 
-# Amounts are rounded to this many digits, so that equal labels are equal bets.
-_DIGITS = 6
-# A plain number above this is more likely meant as chips or as a percentage than as pots. So is
-# an overbet that leaves only all-in.
-_MOST_POTS = 10
-_is_percentage = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+) ?%").fullmatch
-
-
 @dataclasses.dataclass(frozen=True)
-class RiverSizing:
+class _RiverSizing:
     """Fixed-limit betting if there is a ``limit``, and otherwise by ``fractions`` of the pot."""
 
     stack: float
@@ -145,16 +179,16 @@ class RiverSizing:
         return offers
 
 
-def river_sizing(pot: float, stack: Any, bets: Any, limit: Any, raises: Any) -> RiverSizing:
+def _river_sizing(pot: float, stack: Any, bets: Any, limit: Any, raises: Any) -> _RiverSizing:
     """Checks the arguments of ``river_poker`` that shape its betting."""
     raises = whole_number("river_poker", "raises", raises, 0)
-    stack = math.inf if stack is None or stack == math.inf else chips("stack", stack)
+    stack = math.inf if stack is None or stack == math.inf else _chips("stack", stack)
     if bets is None:
-        return RiverSizing(stack, raises, pot / 3 if limit is None else chips("limit", limit))
+        return _RiverSizing(stack, raises, pot / 3 if limit is None else _chips("limit", limit))
     if limit is not None:
         raise GameError("river_poker: give bets for no-limit or limit for fixed-limit, not both")
     if isinstance(bets, str):
-        bets = re.findall(r"[^\s,;]+(?: %)?", bets)
+        bets = words_of(bets)
     sizes = list(bets) if isinstance(bets, Sequence | np.ndarray) else [bets]
     if not sizes:
         raise GameError("river_poker: bets needs at least one size")
@@ -167,22 +201,23 @@ def river_sizing(pot: float, stack: Any, bets: Any, limit: Any, raises: Any) -> 
                 f"chips; write '{fraction:g}%' for a percentage of the pot, or "
                 f"'{100 * fraction:.15g}%' for that many pots"
             )
-    return RiverSizing(stack, raises, fractions=fractions)
+    return _RiverSizing(stack, raises, fractions=fractions)
 
 
-def chips(name: str, value: Any) -> float:
+def _chips(name: str, value: Any) -> float:
     if not _is_positive(value):
         raise GameError(f"river_poker: {name} must be a positive number of chips, not {value!r}")
     return float(value)
 
 
 def _fraction(size: Any, stack: float) -> float:
-    text = size.strip().lower() if isinstance(size, str) else ""
-    if text in (ALL_IN, "all_in", "allin", "a"):
+    words = words_of(size) if isinstance(size, str) else []
+    parsed = parse_size(words[0]) if len(words) == 1 else None
+    if parsed and parsed.unit == "a":
         if stack == math.inf:
             raise GameError(f"river_poker: the bet {size!r} needs a stack")
         return math.inf
-    fraction = float(match[1] + "e-2") if (match := _is_percentage(text)) else size
+    fraction = parsed.fraction if parsed and parsed.unit == "%" else size
     if not _is_positive(fraction):
         raise GameError(
             "river_poker: a bet is a positive fraction of the pot, such as 0.35 or '35%', "
@@ -196,16 +231,9 @@ def _is_positive(value: Any) -> bool:
     return is_number and 0 < value < math.inf
 
 
-MAX_HISTORIES = 2_000_000
-
-# A betting node and the two hands; None before the deal.
-_State = tuple[int, int, int] | None
-
-
 @dataclasses.dataclass
 class _RiverRules:
-    betting: BettingTree
-    hand_names: list[str]
+    betting: PublicTree
     deals: dict[tuple[int, int], float]
     strength: list[float]
     stakes: list[float]
@@ -215,14 +243,14 @@ class _RiverRules:
         return None
 
     def expand(self, state: _State) -> Decision | Chance | Terminal:
-        betting, names = self.betting, self.hand_names
+        betting, names = self.betting, HAND_NAMES
         if state is None:
             deals = self.deals.items()
             return Chance({f"{names[a]} {names[b]}": (p, (0, a, b)) for (a, b), p in deals})
         node, *hands = state
         mover = int(betting.player[node])
         if mover == FOLD:
-            won = self.stakes[node] * (1 if betting.player[betting.parent[node]] else -1)
+            won = self.stakes[node] * (1 if betting.moved_last[node] else -1)
         elif mover == SHOWDOWN:
             won = self.stakes[node] * np.sign(self.strength[hands[0]] - self.strength[hands[1]])
         else:
@@ -231,16 +259,14 @@ class _RiverRules:
         return Terminal((won, -won))
 
 
-def expand_river(
-    betting: BettingTree,
-    deck: Deck,
+def _expanded(
+    betting: PublicTree,
     ranges: Float[np.ndarray, "2 H"],
     strength: Float[np.ndarray, " H"],
     stakes: Float[np.ndarray, " N"],
-    name: str,
 ) -> Game:
     """The tree of a river. It has rows only for the hands that can be dealt."""
-    if (histories := int(deck.count_deals(ranges > 0)) * len(stakes)) > MAX_HISTORIES:
+    if (histories := int(_DECK.count_deals(ranges > 0)) * len(stakes)) > MAX_HISTORIES:
         raise GameError(
             f"as a tree this river has {histories:,} histories, past the limit of "
             f'{MAX_HISTORIES:,}; narrow the ranges, or use form="factored"'
@@ -248,5 +274,5 @@ def expand_river(
     joint = np.outer(*ranges) * compatible_hands()
     joint /= joint.sum()
     deals = {(a, b): joint[a, b] for a, b in np.argwhere(joint).tolist()}
-    rules = _RiverRules(betting, deck.hand_names(), deals, strength.tolist(), stakes.tolist())
-    return compile_description(walk(rules).named(name))
+    rules = _RiverRules(betting, deals, strength.tolist(), stakes.tolist())
+    return compile_description(walk(rules).named(_NAME))

@@ -4,31 +4,20 @@ import dataclasses
 import functools
 import inspect
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgames.cards.deck import blocked_by, compatible_hands, parse_cards
-from jaxgames.cards.ranges import ANY_HAND, parse_range
 from jaxgames.errors import GameError
-from jaxgames.forms.public.postflop.footprint import Footprint, check_rivers
-from jaxgames.forms.public.postflop.game import PostflopGame, spot_structure
-from jaxgames.forms.public.postflop.sizing import PostflopSizing, checked_number, checked_share
-from jaxgames.forms.public.postflop.structure import PostflopStructure
-from jaxgames.forms.public.postflop.terms import Terms
-
-
-class Plan(NamedTuple):
-    """All that ``PostflopGame.deal`` takes. It is quick to make, and knows the size of the game."""
-
-    structure: PostflopStructure
-    board: Int[np.ndarray, " cards"]
-    ranges: Float[np.ndarray, "2 1326"]
-    stakes: Float[np.ndarray, " N"]
-    rakes: Float[np.ndarray, " N"]
-    terms: Terms
+from jaxgames.forms.public.game import PublicGame
+from jaxgames.forms.public.structure import PublicStructure, Tables
+from jaxgames.poker.cards import blocked_by, compatible_hands, parse_cards
+from jaxgames.poker.dealing import Postflop
+from jaxgames.poker.footprint import Footprint
+from jaxgames.poker.ranges import ANY_HAND, parse_range
+from jaxgames.poker.sizes import PostflopSizing, Terms, checked_number, checked_share
 
 
 def postflop(
@@ -47,7 +36,7 @@ def postflop(
     rake: float | str = 0,
     rake_cap: float | None = None,
     merge_suits: bool = True,
-) -> PostflopGame:
+) -> PublicGame:
     """No-limit hold'em between two ranges, from a flop, turn or river to the showdown.
 
     Player 0 acts first on every street. Each player counts as having put in half the pot, so the
@@ -85,9 +74,9 @@ def postflop(
     Raises:
         GameError: An argument is malformed or does nothing, or the game would not fit in memory.
     """
-    plan = plan_postflop(**locals())
-    Footprint.of(plan.structure).check()
-    return PostflopGame.deal(*plan)
+    structure, showdowns, tables = _planned(**locals())
+    Footprint.of(structure).check()
+    return PublicGame.of(structure, **tables, **showdowns())
 
 
 @functools.wraps(postflop, assigned=())
@@ -95,11 +84,11 @@ def measure_postflop(*args: Any, **kwargs: Any) -> Footprint:
     """The size of the game that ``postflop`` would build from these arguments."""
     spot = inspect.signature(postflop).bind(*args, **kwargs)
     spot.apply_defaults()
-    return Footprint.of(plan_postflop(**spot.arguments).structure)
+    return Footprint.of(_planned(**spot.arguments)[0])
 
 
-def plan_postflop(**spot: Any) -> Plan:
-    """Checks all the arguments of ``postflop``, and unfolds the betting."""
+def _planned(**spot: Any) -> tuple[PublicStructure, Callable[[], Tables], Tables]:
+    """Checks all the arguments of ``postflop``, and does all but rank the showdowns."""
     if not isinstance(spot["board"], str):
         raise GameError(f"postflop: board is one text such as 'QsJh2h', not {spot['board']!r}")
     board = parse_cards(spot["board"])
@@ -115,9 +104,10 @@ def plan_postflop(**spot: Any) -> Plan:
     ranges = _ranges(spot["ranges"], board, spot["board"])
     terms = Terms.opening(pot, stack, *_rake(spot["rake"], spot["rake_cap"]))
     betting, stakes, rakes = terms.unfold(sizing.offers, terms.spot(street))
-    check_rivers(board, ranges, betting, spot["merge_suits"])
-    structure = spot_structure(board, ranges, betting, bool(rakes.any()), spot["merge_suits"])
-    return Plan(dataclasses.replace(structure, sizing=sizing), board, ranges, stakes, rakes, terms)
+    deal = Postflop.of(board, ranges, spot["merge_suits"])
+    deal = dataclasses.replace(deal, raked=bool(rakes.any()), sizing=sizing)
+    tables = {"ranges": ranges, "stakes": stakes, "rakes": rakes, "terms": terms}
+    return deal.structure(betting), functools.partial(deal.on_board, board), tables
 
 
 def _rake(rake: Any, cap: Any) -> tuple[float, float]:

@@ -154,7 +154,7 @@ def _solve_gadget(
 
 
 def _betting(cut: Any) -> Any:
-    return cut.make.structure.betting
+    return cut.make.structure.tree
 
 
 def _checked_zero_sum(game: jg.Game) -> Bool[Array, "*batch"]:

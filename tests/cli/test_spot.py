@@ -8,7 +8,7 @@ import pytest
 
 import jaxgames as jg
 from jaxgames.core import policy_checks
-from jaxgames.forms.public.postflop.game import PostflopGame
+from jaxgames.forms.public.game import PostflopGame
 
 
 @pytest.fixture(autouse=True)

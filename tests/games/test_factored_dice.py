@@ -7,7 +7,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.forms.public.bidding.structure import bidding_structure
+from jaxgames.forms.public.structure import public_structure
 
 
 def both(dice, sides):
@@ -51,7 +51,7 @@ def test_values_gains_and_iterates(x64):
 
 def test_locks_by_name(x64):
     locks = {0: {"1": "1x2", "2 1x1 1x2": {"2x2": 0.25, "liar": 0.75}}, 1: {"2 1x2": "liar"}}
-    bidding_structure.cache_clear()
+    public_structure.cache_clear()
     tree, factored = (jg.lock(game, locks) for game in both(1, 2))
     assert not any({"names", "labels"} & vars(own).keys() for own in factored.base.treeplexes)
     gains = [jg.deviation_gains(game, jg.uniform_policy(game)) for game in (tree, factored)]

@@ -10,7 +10,7 @@ import solvers
 from jaxgames import sweeps
 from jaxgames.forms.locked import structure
 from jaxgames.forms.locked.game import LockedGame
-from jaxgames.forms.public.postflop.structure import postflop_structure
+from jaxgames.forms.public.game import postflop_structure
 
 
 def turn():

@@ -5,8 +5,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxgames.cards.deck import CARD_NAMES, parse_cards
-from jaxgames.cards.evaluator import CATEGORIES, hand_category, hand_strength
+from jaxgames.poker.cards import CARD_NAMES, CATEGORIES, hand_category, hand_strength, parse_cards
 
 # From high card to straight flush, as in any table of poker probabilities.
 COUNTS = {

@@ -8,7 +8,7 @@ import pytest
 
 import jaxgames as jg
 from jaxgames import poker
-from jaxgames.cards.deck import CARD_NAMES, HAND_NAMES
+from jaxgames.poker.cards import CARD_NAMES, HAND_NAMES
 from jaxgames.poker.grid import class_grid
 from jaxgames.poker.hand_tables import decision_at
 
@@ -64,7 +64,7 @@ def strength(cards):
 
 def walk(game, hands, node, line, paid, board, betting=True):
     """What each of two hands takes from the pot, less all that it has put in."""
-    tree = game.structure.betting
+    tree = game.structure.tree
     pot = 100 + 2 * min(paid)
     taken = pot - min(0.05 * pot, 12) if betting else 1
     cost = min(paid) if betting else 0
@@ -85,7 +85,7 @@ def walk(game, hands, node, line, paid, board, betting=True):
 
 
 def step(game, node, line, paid, board, word):
-    tree, paid = game.structure.betting, list(paid)
+    tree, paid = game.structure.tree, list(paid)
     if word in CARD_NAMES:
         return node + 1, f"{line} {word}", paid, board + word
     more = int(word[3:]) if word.startswith("bet") else 0
@@ -97,7 +97,7 @@ def step(game, node, line, paid, board, word):
 
 def brute_force(game, line, player, hand):
     """One row of the table, with the weight of its deals in place of its share."""
-    tree, rows = game.structure.betting, []
+    tree, rows = game.structure.tree, []
     ranges = [
         dict(zip(HAND_NAMES, poker.parse_range(text), strict=True)) for text in TURN["ranges"]
     ]

@@ -15,10 +15,10 @@ import treys
 import jaxgames as jg
 import solvers
 from jaxgames import sweeps
-from jaxgames.cards.deck import HAND_NAMES
-from jaxgames.forms.public import showdown
+from jaxgames.forms.public import hand_sums
 from jaxgames.layouts import boards
 from jaxgames.poker import postflop
+from jaxgames.poker.cards import HAND_NAMES
 from solvers.registry import SOLVERS, family
 
 DECK = [rank + suit for rank in "23456789TJQKA" for suit in "cdhs"]
@@ -59,7 +59,7 @@ class PlainRules:
         return None
 
     def expand(self, state):
-        betting, text = self.game.structure.betting, self.spot["board"]
+        betting, text = self.game.structure.tree, self.spot["board"]
         board = [text[k : k + 2] for k in range(0, len(text), 2)]
         if state is None:
             ranges = [
@@ -135,7 +135,7 @@ def test_every_way_through_the_boards_gives_the_same_values(x64, monkeypatch):
     expected = against_uniform(game)
     size = game.treeplexes[0].layout.streets[-1].place.shape
     monkeypatch.setattr(boards, "CPU_ENTRIES", 4 * size[0] * size[1])
-    monkeypatch.setattr(showdown, "MAX_HANDS_FOR_PAIRS", 0)
+    monkeypatch.setattr(hand_sums, "MAX_HANDS_FOR_PAIRS", 0)
 
     @jax.jit
     def apart(game):

@@ -3,9 +3,9 @@ import re
 import numpy as np
 import pytest
 
-from jaxgames.cards.deck import HAND_NAMES, parse_cards, rivers
-from jaxgames.cards.ranges import parse_range
 from jaxgames.errors import GameError
+from jaxgames.poker.cards import HAND_NAMES, parse_cards, rivers
+from jaxgames.poker.ranges import parse_range
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_a_stored_game_without_its_sizes_needs_bets_and_raises_for_a_subgame():
     with pytest.raises(jg.GameError, match="give both bets and raises"):
         game.cut(0, "bet10", {"bets": "a"})
     cut = game.cut(0, "bet10", {"bets": "a", "raises": "3x"})
-    assert cut.make.structure.betting.actions(0) == ("fold", "call", "raise30")
+    assert cut.make.structure.tree.actions(0) == ("fold", "call", "raise30")
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ import pytest
 
 import jaxgames as jg
 from jaxgames import poker
-from jaxgames.cards.betting import Spot
 from jaxgames.core import policy_checks
-from jaxgames.forms.public.postflop import footprint
-from jaxgames.forms.public.postflop.sizing import PostflopSizing
+from jaxgames.games.betting import Spot
+from jaxgames.poker import footprint
+from jaxgames.poker.sizes import PostflopSizing
 from jaxgames.poker.spots import measure_postflop
 
 SPOT = {"board": "Ah8h3h2c", "pot": 100, "stack": 400, "ranges": ["AA", "88"]}
@@ -69,7 +69,7 @@ TOML = 'board = "Ah8h3h2c"\npot = 100\nstack = 400\nranges = ["AA", "88"]\n'
 )
 def test_sizes(changes, line, offered):
     game = poker.postflop(**SPOT | changes)
-    assert " ".join(game.structure.betting.actions(game.lines.read(line).node)) == offered
+    assert " ".join(game.structure.tree.actions(game.names.lines.read(line).node)) == offered
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_rounding_moves_no_size_by_more_than_a_fiftieth_of_the_pot():
 
 def test_a_rake_in_percent_and_the_order_of_the_board():
     game = poker.postflop(**SPOT | {"board": "6hTd9dQc"}, rake="5%")
-    assert (game.board, game.rakes[0]) == ("Td 9d 6h Qc", 5)
+    assert (game.board, game.tables["rakes"][0]) == ("Td 9d 6h Qc", 5)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

@@ -10,7 +10,7 @@ import pytest
 import jaxgames as jg
 import solvers
 from jaxgames import poker
-from jaxgames.forms.public.postflop.terms import UNKNOWN
+from jaxgames.poker.sizes import UNKNOWN
 from jaxgames.rules.tree import CHANCE
 from tests.subgames.histories import Histories, random_policies
 
@@ -125,14 +125,17 @@ def test_a_flop_is_solved_coarsely_and_then_one_turn_finely(flop):
 def test_the_games_own_sizes_give_the_same_betting_from_every_node():
     sizes = {"bets": "50%, e", "raises": "2.5x", "donks": "20%", "max_raises": 1, "add_all_in": 1}
     game = poker.postflop("Jd8d3d2d", rake=0.05, rake_cap=8, **SPOT, **sizes)
-    betting = game.structure.betting
+    betting = game.structure.tree
     for node in np.flatnonzero(betting.player >= 0):
         row = game.treeplex(betting.player[node]).rows_at(node, 0)[0]
         cuts = (game.cut(betting.player[node], row, own) for own in ({}, {"bets": "50%, e"}))
         kept, rebuilt = (cut.make for cut in cuts)
         assert rebuilt.structure == kept.structure
-        nodes = node + np.arange(len(kept.structure.betting.parent))
-        np.testing.assert_allclose(rebuilt.prices, np.array([game.stakes, game.rakes])[:, nodes])
+        nodes = node + np.arange(len(kept.structure.tree.parent))
+        np.testing.assert_allclose(
+            [*rebuilt.hints["prices"].values()],
+            np.array([game.stakes, game.tables["rakes"]])[:, nodes],
+        )
 
 
 def test_sizes_that_are_not_given_stay(tmp_path):
@@ -140,9 +143,9 @@ def test_sizes_that_are_not_given_stay(tmp_path):
     jg.save_game(poker.postflop("Jd8d3d2d", **SPOT, **sizes), tmp_path / "turn.npz")
     game = jg.load(tmp_path / "turn.npz")
     old, new = (game.cut(0, "check", x).make.structure for x in ({}, {"bets": {"turn": "33%"}}))
-    assert {("bet30", "all-in"), ("check", "", "bet50")} <= set(new.betting.lines)
-    assert new.betting.keeps_actions(old.betting, 0)
-    assert not new.betting.keeps_actions(old.betting, 1)
+    assert {("bet30", "all-in"), ("check", "", "bet50")} <= set(new.tree.lines)
+    assert new.tree.keeps_actions(old.tree, 0)
+    assert not new.tree.keeps_actions(old.tree, 1)
 
 
 def test_there_is_no_bound_on_the_risk_once_the_opponent_loses_an_action():
@@ -206,7 +209,7 @@ def test_bad_lines_and_sizes_are_refused(flop, line, sizes, message):
 
 
 def test_other_sizes_need_one_game_that_knows_its_stack(flop):
-    old = dataclasses.replace(flop, terms=jax.device_put(np.array(UNKNOWN, flop.dtype)))
+    old = dataclasses.replace(flop, tables=flop.tables | {"terms": np.array(UNKNOWN, flop.dtype)})
     for game, message in (old, "does not record its stack"), (jg.stack([flop] * 2), "not a batch"):
         with pytest.raises(jg.GameError, match=message):
             jg.subgame(game, mixed_policy(flop), (0, "bet50"), bets="a")

@@ -1,51 +1,40 @@
-"""The across sweep of any public tree, given what its terminals pay.
+"""The across sweep of a public game, one board at a time. E counts the entries of a street."""
 
-Axis letters: B boards, E entries of a street, T terminals, H a player's hands, L lanes.
-"""
-
-import abc
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from jaxgames.forms.public.structure import PublicStructure
+from jaxgames.forms.public.structure import Prior, PublicStructure, Tables
+from jaxgames.forms.public.terminals import Endings, kinds_at
 from jaxgames.layouts.board_sweeps import AtEntries, Board, Nodes, Part, summed_over_boards
 from jaxgames.layouts.boards import over_boards
 from jaxgames.layouts.gathers import with_first
 from jaxgames.layouts.layout import Vector
-from jaxgames.rules.public_tree import DEAL
+from jaxgames.rules.public_tree import DEAL, DENSE
 from jaxgames.sweeps.traversal import Traversal
 from jaxgames.sweeps.vectors import Vectors
 
 
-class PublicOperator(abc.ABC):
-    """A subclass is a pytree with a static ``structure``, and defines ``pay``."""
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class PublicOperator:
+    """The ``PayoffOperator`` of a public game. ``terminals`` has each kind under its number."""
 
-    structure: PublicStructure
+    structure: PublicStructure = dataclasses.field(metadata={"static": True})
+    prior: Prior
+    terminals: dict[int, Any]
 
-    @abc.abstractmethod
-    def pay(
-        self,
-        player: int,
-        nodes: Nodes,
-        board: Int[Array, ""],
-        reach: Float[Array, "T other"],
-        paying: bool,
-    ) -> Float[Array, "T own"]:
-        """What each of the player's hands wins at some terminals of one kind, street and board.
-
-        It is linear in ``reach``, the other's own probability of playing to there, and includes
-        the chance of the deal. Unless ``paying``, every terminal pays 1. It never sees lanes.
-        """
-
-    def work(self) -> int:
-        """The entries of the largest array in ``pay``, if that is more than its argument has."""
-        return 0
+    @classmethod
+    def of(cls, structure: PublicStructure, tables: Tables) -> Self:
+        kinds = kinds_at(structure.tree).items()
+        prior = structure.deal.prior(structure.tree, tables)
+        return cls(structure, prior, {number: kind.of(structure, tables) for number, kind in kinds})
 
     def values(self, player: int, plans: Sequence[Vector]) -> Vector:
         return self._across(player, plans[1 - player], paying=True)
@@ -68,14 +57,16 @@ class PublicOperator(abc.ABC):
         for number, street in reversed(list(enumerate(own.streets))):
             placed = [(street.place, values), (other.streets[number].place, plan)]
             function = functools.partial(on_board, number, later)
-            (values, _), later = over_boards(function, street.count, placed, self.work())
+            (values, _), later = over_boards(
+                function, street.count, placed, self.structure.deal.work()
+            )
             later = summed_over_boards(street, later)
         return with_first(values, jnp.sum(later, axis=(0, 1, 2)))
 
     def traverse(
         self, player: int, traversal: Traversal, state: Sequence[Vectors]
     ) -> tuple[list[Vectors], list[Array]]:
-        """What ``core.traversal.traverse`` does, with all three sweeps on one board at a time."""
+        """What ``sweeps.traverse`` does, with all three sweeps on one board at a time."""
         layouts, count = [own.layout for own in self.structure.treeplexes], len(state)
         one = jnp.ones(state[0][0].shape[1:], traversal.dtype)
 
@@ -107,7 +98,9 @@ class PublicOperator(abc.ABC):
             places = [street.place] * count + [layouts[1 - player].streets[number].place] * count
             placed = list(zip(places, vectors, strict=True))
             function = functools.partial(on_board, number, laters)
-            vectors, laters = over_boards(function, street.count, placed, self.work())
+            vectors, laters = over_boards(
+                function, street.count, placed, self.structure.deal.work()
+            )
             laters = [summed_over_boards(street, later) for later in laters]
         pairs = zip(vectors[:count], vectors[count:], strict=True)
         new = [Vectors(pair[:: -1 if player else 1]) for pair in pairs]
@@ -135,18 +128,20 @@ class PublicOperator(abc.ABC):
         self, player: int, number: int, seen: Board, plan: Part, before: Array, paying: bool
     ) -> tuple[list[Nodes], list[Array]]:
         """The terminals of a street, kind by kind, and what they pay against the other's plan."""
-        tree, entered = self.structure.betting, seen.entered(before)
+        tree, entered = self.structure.tree, seen.entered(before)
         ends = (tree.player < DEAL) & (tree.street == number)
         groups = [
             np.flatnonzero(ends & (tree.player == kind)) for kind in np.unique(tree.player[ends])
         ]
 
         def paid(nodes: Nodes) -> Array:
-            def pay(operator: PublicOperator, reach: Array) -> Array:
-                return operator.pay(player, nodes, seen.index, reach, paying)
+            def pay(prior: Prior, terminals: Any, reach: Array) -> Array:
+                at = Endings(self.structure, prior, player, nodes, seen.index)
+                return terminals.pay(at, reach) if paying else at.mass(reach)
 
+            terminals = self.terminals[max(int(tree.player[nodes[0]]), DENSE)]
             in_lanes = jax.vmap(pay, -1, -1) if plan.ndim > 2 else pay
-            return in_lanes(self, seen.reach_at(nodes, plan, entered))
+            return in_lanes(self.prior, terminals, seen.reach_at(nodes, plan, entered))
 
         return groups, list(map(paid, groups))
 

@@ -1,8 +1,8 @@
-"""The numbers of a public game's subgame. K counts a player's moves on the way to it."""
+"""The subgame below a public node, and the gadget around it. Both are public games again."""
 
-import abc
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -10,45 +10,52 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxgames.core.cuts import ENTER, LEAVE, Cut, Gadget
+from jaxgames.core.parameters import Inheritance
 from jaxgames.core.policy_checks import Policy
-from jaxgames.forms.public.structure import PublicStructure
+from jaxgames.forms.public.infosets import Path, Site
+from jaxgames.forms.public.structure import PublicStructure, public_structure
+from jaxgames.forms.public.terminals import Endings, tables_at
+from jaxgames.rules.public_tree import OFFER, PublicTree
 from jaxgames.tracing import nan_unless
+
+# In a gadget, node 0 is the choice and node 1 its terminal. The nodes of the subgame follow.
+_FIRST_NODE = 2
+
+
+def cut_public(game: Any, player: int, infoset: Any, sizes: Mapping[str, Any]) -> Cut:
+    """``HasSubgames.cut`` for a public game: at one node, on one board, with every hand."""
+    whole = game.structure
+    site, part, hints = whole.deal.branch(game, player, infoset, sizes)
+    part = dataclasses.replace(part, line=(*whole.line, *whole.tree.line(site.node)))
+    inheritance = Inheritance.of(game.parametrization, "stakes", whole.tree.span(site.node))
+    make = PublicSubgame(part, inheritance, site.path(), hints)
+    rows = None if sizes else site.rows(part.treeplexes)
+    return Cut(make, rows, functools.partial(_gadget, part))
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Path:
-    """The way to a node on a board. Other boards compile nothing new.
-
-    Attributes:
-        rows: Per player, the infoset of each hand at each move; -1 if it cannot be there.
-        actions: Per player, the action of each move.
-    """
-
-    node: int = dataclasses.field(metadata={"static": True})
-    board: Int[np.ndarray | Array, ""]
-    rows: tuple[Int[np.ndarray | Array, "K H"], ...]
-    actions: tuple[Int[np.ndarray | Array, " K"], ...]
-
-
-@dataclasses.dataclass(frozen=True)
-class PublicSubgame(abc.ABC):
-    """A ``SubgameMaker``. A subclass is a pytree, and defines ``build``."""
+class PublicSubgame:
+    """A ``SubgameMaker``. The ``hints`` are those of its ``Branch``."""
 
     structure: PublicStructure = dataclasses.field(metadata={"static": True})
+    inheritance: Inheritance | None = dataclasses.field(metadata={"static": True})
     path: Path
-
-    @abc.abstractmethod
-    def build(self, game: Any, reaches: Sequence[Float[Array, " _"]]) -> Any:
-        """The subgame, given the probability with which each player takes each hand there."""
+    hints: Mapping[str, Any] | None
 
     def __call__(self, game: Any, policy: Policy) -> tuple[Any, Float[Array, ""]]:
-        path = self.path
+        tree, deal, path = game.structure.tree, game.structure.deal, self.path
         first, second = map(_own_reach, policy, path.rows, path.actions)
-        node = np.array([path.node])
-        (facing,) = game.build_operator().pay(0, node, path.board, second[None], paying=False)
-        reach = (first * facing).sum()
-        return self.build(game, nan_unless(reach > 0, (first, second))), reach
+        here = Endings(
+            game.structure, deal.prior(tree, game.tables), 0, np.r_[path.node], path.board
+        )
+        reach = (first * here.mass(second[None])[0]).sum()
+        reaches = nan_unless(reach > 0, (first, second))
+        tables = tables_at(tree, game.tables, tree.span(path.node))
+        tables |= deal.conditioned(tree, game.tables, path, reaches, self.hints)
+        inherited = self.inheritance and self.inheritance.taken_from(game.parametrization)
+        return type(game)(structure=self.structure, tables=tables, parametrization=inherited), reach
 
 
 def _own_reach(
@@ -59,3 +66,30 @@ def _own_reach(
     if not len(rows):
         return jnp.ones(rows.shape[1], table.dtype)
     return jnp.where(rows < 0, 0, jnp.maximum(table[rows, actions[:, None]], 0)).prod(axis=0)
+
+
+def _gadget(subgame: PublicStructure, opponent: int) -> Gadget:
+    """The gadget in which the opponent chooses with each hand."""
+    inner = subgame.tree
+    tree = PublicTree(
+        parent=np.r_[-1, 0, 0, inner.parent[1:] + _FIRST_NODE],
+        player=np.r_[opponent, OFFER, inner.player],
+        labels=("", LEAVE, ENTER, *inner.labels[1:]),
+    )
+    structure = public_structure(tree, subgame.deal, "")
+    rows = Site(structure.treeplexes, _FIRST_NODE, 0).rows(subgame.treeplexes)
+    choices = structure.treeplexes[opponent].order.infosets(0, np.array([0]))[0, 0]
+    return Gadget(PublicGadget(structure), rows, choices)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class PublicGadget:
+    """A ``GadgetMaker``."""
+
+    structure: PublicStructure = dataclasses.field(metadata={"static": True})
+
+    def __call__(self, subgame: Any, offers: Float[Array, " H"]) -> Any:
+        nodes = np.maximum(np.arange(len(self.structure.tree.parent)) - _FIRST_NODE, 0)
+        tables = subgame.tables | tables_at(subgame.structure.tree, subgame.tables, nodes)
+        return type(subgame)(structure=self.structure, tables=tables | {"offers": offers})

@@ -1,5 +1,6 @@
-"""The bets and raises on offer after the flop, from sizes as poker players write them."""
+"""Sizes as poker players write them, and the betting that they unfold into. Host side."""
 
+import decimal
 import functools
 import math
 import numbers
@@ -8,14 +9,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from jaxtyping import Float
 
-from jaxgames.cards.betting import Spot
 from jaxgames.errors import GameError, unknown_name
+from jaxgames.games.betting import Sizing, Spot, betting_tree
+from jaxgames.rules.public_tree import PublicTree
 
 ALL_IN = "all-in"
 STREETS = ("flop", "turn", "river")
 # Unless a chip is given, rounding moves an amount by at most this share of the pot.
 MOST_ROUNDING = 0.02
+MAX_BETTING_NODES = 100_000
 
 _NUMBER = r"([0-9]+\.?[0-9]*|\.[0-9]+)"
 _SIZE = re.compile(rf"{_NUMBER}?(?:([%x])|(c)(?:([0-9]+)r)?|([eg])(?:{_NUMBER}%)?)|a|all[-_]?in")
@@ -40,6 +44,24 @@ class Size(NamedTuple):
     number: float
     unit: str
     cap: float
+
+    @property
+    def fraction(self) -> float:
+        """A percentage as the fraction that is written with the same digits."""
+        return float(decimal.Decimal(repr(self.number)).scaleb(-2))
+
+
+def words_of(text: str) -> list[str]:
+    """The sizes in a text such as ``"33%, 75 %; A"``, each without spaces and in lower case."""
+    return re.findall(r"[^\s,;]+", re.sub(r"(?<=[0-9])\s+(?=[%xc])", "", text.lower()))
+
+
+def parse_size(word: str) -> Size | None:
+    """One of those words; None if it is no size."""
+    if not (match := _SIZE.fullmatch(word)):
+        return None
+    unit, cap = match[2] or match[3] or match[5] or "a", match[4] or match[6] or math.inf
+    return Size(float(match[1] or 0), unit, float(cap))
 
 
 class PostflopSizing(NamedTuple):
@@ -232,16 +254,13 @@ def _checked_text(name: str, text: Any) -> str:
 
 @functools.lru_cache(maxsize=64)
 def _sizes(name: str, text: str | None) -> tuple[Size, ...]:
-    joined = re.sub(r"(?<=[0-9])\s+(?=[%xc])", "", (text or "").lower())
     sizes = []
-    for word in re.findall(r"[^\s,;]+", joined):
-        if not (match := _SIZE.fullmatch(word)):
+    for word in words_of(text or ""):
+        if (size := parse_size(word)) is None:
             raise GameError(
                 f"postflop: {word!r} in {name}={text!r} is not a size; write {_EXAMPLES}"
             )
-        unit, cap = match[2] or match[3] or match[5] or "a", match[4] or match[6] or math.inf
-        size = Size(float(match[1] or 0), unit, float(cap))
-        if fault := _fault(size, name, counted=match[1] is not None):
+        if fault := _fault(size, name, counted=not word[0].isalpha()):
             raise GameError(f"postflop: {word!r} in {name} {fault}")
         sizes.append(size)
     return tuple(sizes)
@@ -257,3 +276,67 @@ def _fault(size: Size, name: str, counted: bool) -> str:
     if size.unit in "%xc" and not 0 < size.number < 1e15:
         return "needs a positive number before its unit"
     return "" if size.cap else "needs a positive cap, as in 20c3r or 3e200%"
+
+
+class Terms(NamedTuple):
+    """The terms of a spot, and the state of the street at its first node.
+
+    Attributes:
+        most: The most that a player can have in the pot; 0 if a stored game does not say.
+        rake: The share of the matched pot that the house takes.
+        rake_cap: The most chips that it takes.
+        stake: What each player put in before this street.
+        bets: How many bets and raises this street has seen.
+        donk: 1 if player 0 ended the street before with a call, and else 0.
+    """
+
+    most: Any
+    rake: Any
+    rake_cap: Any
+    stake: Any
+    bets: Any = 0
+    donk: Any = 0
+
+    @classmethod
+    def opening(cls, pot: float, stack: float, rake: float, rake_cap: float) -> Self:
+        # A game's numbers are finite, so the cap is at most all the chips.
+        return cls(pot / 2 + stack, rake, min(rake_cap, pot + 2 * stack), pot / 2)
+
+    def at(self, betting: PublicTree, stakes: Any, node: int) -> Self:
+        """The terms of the subgame at a decision. The numbers may be traced."""
+        line, entry = betting.line(node), node
+        while betting.labels[entry]:
+            entry = betting.parent[entry]
+        moves = line[len(betting.line(entry)) :]
+        bets = len(moves) - moves.count("check")
+        if not entry:
+            return self._replace(bets=self.bets + bets)
+        deal = betting.parent[entry]
+        donk = betting.labels[deal] == "call" and betting.player[betting.parent[deal]] == 0
+        return self._replace(stake=stakes[entry], bets=bets, donk=int(donk))
+
+    def spot(self, street: int, player: int = 0, totals: tuple[float, ...] | None = None) -> Spot:
+        """The first node, where each player has ``totals`` in the pot. The flop is street 0."""
+        return Spot(
+            player=player,
+            waiting=(1,) if player == self.bets == 0 else (),
+            street=street,
+            stake=self.stake,
+            paid=tuple(own - self.stake for own in totals) if totals else (0.0, 0.0),
+            lost=(None, None),
+            bets=int(self.bets),
+            stack=self.most - self.stake,
+            caller=0 if self.donk else None,
+        )
+
+    def unfold(
+        self, sizing: Sizing, first: Spot
+    ) -> tuple[PublicTree, Float[np.ndarray, " N"], Float[np.ndarray, " N"]]:
+        """The betting from a spot on, with the stakes and the rakes at its nodes."""
+        betting, stakes = betting_tree(
+            self.stake, sizing, streets=len(STREETS), max_nodes=MAX_BETTING_NODES, first=first
+        )
+        return betting, stakes, np.minimum(self.rake * 2 * stakes, self.rake_cap)
+
+
+UNKNOWN = Terms(0, 0, 0, 0)

@@ -14,14 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgames.cards.deck import HANDS
+from jaxgames.poker.cards import HAND_OF, HANDS
 
 Suits = tuple[int, ...]
 
 SAME_SUITS: Suits = (0, 1, 2, 3)
-# The hand that two cards make, in either order.
-HAND_OF = np.zeros((52, 52), np.int32)
-HAND_OF[HANDS, HANDS[:, ::-1]] = np.arange(len(HANDS))[:, None]
 
 
 class Runout(NamedTuple):
@@ -90,3 +87,15 @@ def cards_of(board: Int[np.ndarray, " cards"], street: list[Runout]) -> Int[np.n
     """The whole of each board of a street, in abstract suits."""
     left = [[card for card in range(suit, 52, 4) if card not in board] for suit in range(4)]
     return np.array([[*board, *(left[s][place] for s, place in own.dealt)] for own in street])
+
+
+def stand_ins(hands: Int[np.ndarray, " H"], street: list[Runout]) -> Int[np.ndarray, "B H"] | None:
+    """Per board, the first of the equivalent hands; None if no two are equivalent."""
+    column = np.zeros(len(HANDS), np.int32)
+    column[hands] = np.arange(len(hands))
+    by_symmetries = {
+        symmetries: np.min([column[hands_with_suits(hands, suits)] for suits in symmetries], axis=0)
+        for symmetries in {board.symmetries for board in street}
+    }
+    found = np.stack([by_symmetries[board.symmetries] for board in street])
+    return None if (found == np.arange(len(hands))).all() else found

@@ -1,15 +1,23 @@
-"""A player's infosets in a public tree. Nothing is listed per infoset until it is asked for."""
+"""The infosets of a public tree, and those above and below a node. Host side, NumPy.
 
+Nothing is listed per infoset until it is asked for.
+"""
+
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Array, Int
 
+from jaxgames.core.cuts import rows_named
 from jaxgames.core.structure import Treeplex
+from jaxgames.errors import GameError
 from jaxgames.layouts.regular import RegularLayout
 from jaxgames.layouts.streets import Order
-from jaxgames.rules.public_tree import PublicTree
+from jaxgames.rules.public_tree import DEAL, PublicTree
 from jaxgames.rules.tree import Labels
 
 
@@ -129,3 +137,92 @@ class PublicTreeplex(Treeplex):
         own = street.place.start + (board * street.rows.size + rows) * street.hands
         slots = np.where(rows == street.rows.root, inherited, own + np.arange(street.hands))
         return slots if street.boards.stand_in is None else slots[:, street.boards.stand_in[board]]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Path:
+    """The way to a node on a board. Other boards compile nothing new. K counts a player's moves.
+
+    Attributes:
+        rows: Per player, the infoset of each hand at each move; -1 if it cannot be there.
+        actions: Per player, the action of each move.
+    """
+
+    node: int = dataclasses.field(metadata={"static": True})
+    board: Int[np.ndarray | Array, ""]
+    rows: tuple[Int[np.ndarray | Array, "K H"], ...]
+    actions: tuple[Int[np.ndarray | Array, " K"], ...]
+
+
+class Site(NamedTuple):
+    """A decision of a public game, on one board of its street."""
+
+    treeplexes: tuple[PublicTreeplex, ...]
+    node: int
+    board: int
+
+    @classmethod
+    def holding(cls, game: Any, player: int, infoset: Any) -> Self:
+        """That of some infosets, which must share it."""
+        order, sites = game.treeplex(player).order, set()
+        for row in rows_named(game, player, infoset):
+            street, board, decision, _ = order.locate(row)
+            sites.add((int(order.streets[street].decisions[decision]), board))
+        if len(sites) > 1:
+            raise GameError(
+                f"a factored game is cut at one public node, but {infoset!r} has several"
+            )
+        return cls(game.treeplexes, *sites.pop())
+
+    @property
+    def street(self) -> int:
+        return int(self.treeplexes[0].tree.street[self.node])
+
+    def boards(self) -> list[Int[np.ndarray, " _"]]:
+        """The boards that follow, for this street and each later one."""
+        found = [np.array([self.board])]
+        for street in self.treeplexes[0].order.streets[self.street + 1 :]:
+            found.append(np.flatnonzero(np.isin(street.boards.above, found[-1])))
+        return found
+
+    def path(self) -> Path:
+        """The moves that lead here."""
+        tree, players = self.treeplexes[0].tree, self.treeplexes
+        rows: list[list[np.ndarray]] = [[], []]
+        actions: list[list[int]] = [[], []]
+        node, board = self.node, self.board
+        while node:
+            above = int(tree.parent[node])
+            if (mover := tree.player[above]) == DEAL:
+                board = players[0].order.streets[tree.street[node]].boards.above[board]
+            else:
+                rows[mover].append(players[mover].rows_at(above, board))
+                actions[mover].append(int((tree.parent[above:node] == above).sum()))
+            node = above
+        return Path(
+            self.node,
+            np.array(self.board, np.int32),
+            tuple(
+                np.array(x, np.int32).reshape(-1, len(p.hands))
+                for x, p in zip(rows, players, strict=True)
+            ),
+            tuple(np.array(own, np.int32) for own in actions),
+        )
+
+    def rows(self, part: Sequence[PublicTreeplex]) -> tuple[Int[np.ndarray, " _"], ...]:
+        """Where the rows of a game with the same public tree from here on lie."""
+        return tuple(map(self._rows, self.treeplexes, part))
+
+    def _rows(self, whole: PublicTreeplex, part: PublicTreeplex) -> Int[np.ndarray, " _"]:
+        found = np.empty(part.shape[0], np.int32)
+        for number, (street, boards) in enumerate(
+            zip(part.order.streets, self.boards(), strict=True)
+        ):
+            decisions = whole.order.streets[self.street + number].decisions
+            kept = np.searchsorted(decisions, self.node + street.decisions)
+            for new, old in enumerate(boards):
+                (own,) = part.order.infosets(number, np.array([new]))
+                (theirs,) = whole.order.infosets(self.street + number, np.array([old]))
+                found[own[own >= 0]] = theirs[kept][own >= 0]
+        return found

@@ -9,30 +9,14 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgames.errors import GameError
-from jaxgames.rules.public_tree import DEAL, PublicTree
+from jaxgames.rules.public_tree import COMPARISON, CONSTANT, DEAL, PublicTree
 from jaxgames.rules.tree import Labels
 
-FOLD, SHOWDOWN = -2, -3
+FOLD, SHOWDOWN = CONSTANT, COMPARISON
 # Every node costs a row per hand, so this is already millions of infosets on a river.
 MAX_BETTING_NODES = 5_000
 # Each node's name holds its line, so names grow with the square of this.
 MAX_LINE = 1_024
-
-
-class BettingTree(PublicTree):
-    """A public tree whose terminals are ``FOLD`` and ``SHOWDOWN``."""
-
-    def keeps_actions(self, other: "BettingTree", player: int) -> bool:
-        """Whether a player has all the actions of ``other``, on the lines that both trees have."""
-        pairs = [(0, 0)]
-        for own, theirs in pairs:
-            children = dict(zip(self.actions(own), self.children[own], strict=True))
-            for label, child in zip(other.actions(theirs), other.children[theirs], strict=True):
-                if label in children:
-                    pairs.append((children[label], child))
-                elif other.player[theirs] == player:
-                    return False
-        return True
 
 
 class Spot(NamedTuple):
@@ -149,7 +133,7 @@ def betting_tree(
     stack: float = math.inf,
     max_nodes: int = MAX_BETTING_NODES,
     first: Spot | None = None,
-) -> tuple[BettingTree, Float[np.ndarray, " N"]]:
+) -> tuple[PublicTree, Float[np.ndarray, " N"]]:
     """The tree for two players, and what the loser would pay if the hand ended at each node."""
     walk = unfold(first or Spot.opening(ante, (None, None))._replace(stack=stack), sizing, streets)
     nodes: list[tuple[int, str, Spot]] = []
@@ -163,4 +147,4 @@ def betting_tree(
     parents, labels, spots = zip(*nodes, strict=True)
     players = np.array([spot.player for spot in spots], np.int32)
     stakes = np.array([min(spot.totals) for spot in spots])
-    return BettingTree(np.array(parents, np.int32), players, labels), stakes
+    return PublicTree(np.array(parents, np.int32), players, labels), stakes

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxgames.cards.deck import HANDS, RANKS, SUITS, parse_cards
 from jaxgames.errors import GameError
+from jaxgames.poker.cards import HANDS, RANKS, SUITS, parse_cards
 
 ANY_HAND = "any"
 

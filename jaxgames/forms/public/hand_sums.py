@@ -1,4 +1,4 @@
-"""Showdowns: as a product with a matrix of all pairs of hands, or in linear time.
+"""Sums over the other's hands that share no card with one's own, in time linear in the hands.
 
 A sum over compatible hands is the sum over all hands, less the sum over the holders of each own
 card. At a showdown each of these groups is a running sum in order of strength (Johanson et al.
@@ -6,21 +6,24 @@ card. At a showdown each of these groups is a running sum in order of strength (
 end to end in one list, so one running sum serves them all.
 
 Axis letters: H own hands, O the other's hands, T terminals, K the groups that a hand belongs to.
-The list is cut into runs of equal length, which are summed side by side.
+The list is cut into runs of equal length, which are summed side by side. G cards each have M
+holders.
 """
 
 import functools
+import itertools
 import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Real
 
-from jaxgames.layouts.gathers import platform, stored, take
+from jaxgames.layouts.gathers import platform, stored, take, total, without_residue
 
 Hands = Int[np.ndarray, "_ cards"]
+Reach = Real[Array, "H *T"]
 
 # Up to this many hands, the matrix of all pairs is the cheaper way.
 MAX_HANDS_FOR_PAIRS = 160
@@ -39,6 +42,33 @@ class Ranking(NamedTuple):
 
     order: Int[Array, "..."]
     marks: Int[Array, "..."]
+
+
+def all_hands(cards: int, size: int) -> Hands:
+    """Every hand from a deck, in the public order: from the highest cards down."""
+    return np.array(list(itertools.combinations(reversed(range(cards)), size)), np.int32)
+
+
+def hand_of_cards(hands: Hands) -> Int[np.ndarray, "G G"]:
+    """The hand that two cards make, in either order; -1 for the same card twice."""
+    table = np.full((hands.max() + 1,) * 2, -1, np.int32)
+    table[hands, hands[:, ::-1]] = np.arange(len(hands))[:, None]
+    return table
+
+
+def compatible_sum(hands: Hands, reach: Reach) -> Reach:
+    """For each hand, the total reach of those that it does not block, among all of a deck's."""
+    everyone = stored(total(reach))
+    if hands.shape[1] == 1:
+        return everyone - reach
+    per_card = stored(total(take(reach, _holders(hands))))
+    # The same hand holds both cards, so it was removed twice.
+    return everyone - take(per_card, hands[:, 0]) - take(per_card, hands[:, 1]) + reach
+
+
+def compatible_mass(hands: Hands, reach: Reach) -> Reach:
+    """``compatible_sum``, but zero where it is only rounding, so that nothing divides by that."""
+    return without_residue(compatible_sum(hands, reach), 16 * abs(reach).sum(axis=0))
 
 
 def margin_by_pairs(
@@ -93,7 +123,7 @@ def _sums_before(
     """The sum of all rows, and for each row the sum of the earlier ones."""
 
     def in_turn(rows: Array) -> tuple[Array, Array]:
-        return lax.scan(lambda total, row: (total + row, total), jnp.zeros_like(rows[0]), rows)
+        return lax.scan(lambda sums, row: (sums + row, sums), jnp.zeros_like(rows[0]), rows)
 
     def in_parallel(rows: Array) -> tuple[Array, Array]:
         sums = jnp.cumulative_sum(rows, axis=0, include_initial=True)
@@ -101,6 +131,12 @@ def _sums_before(
 
     # On a CPU the plain loop is several times faster.
     return (in_turn if platform() == "cpu" else in_parallel)(rows)
+
+
+def _holders(hands: Hands) -> Int[np.ndarray, "M G"]:
+    """The hands that hold each card."""
+    by_card = np.argsort(hands, axis=None, kind="stable") // hands.shape[1]
+    return by_card.reshape(hands.max() + 1, -1).T
 
 
 def _groups(hands: Hands) -> Int[np.ndarray, "K _"]:

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import jax
-import numpy as np
-from jaxtyping import Float, Int
 
-from jaxgames.cards.betting import BettingTree
 from jaxgames.errors import GameError
-from jaxgames.forms.public.postflop import runouts
-from jaxgames.forms.public.postflop.structure import PostflopStructure
+from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.memory import available_memory
+from jaxgames.rules.public_tree import PublicTree
 
 # Positions in a player's vectors are numbered in 32 bits.
 MAX_SLOTS = 2**31 - 1
@@ -41,12 +38,12 @@ class Footprint(NamedTuple):
     policy_entries: int
 
     @classmethod
-    def of(cls, structure: PostflopStructure) -> Self:
+    def of(cls, structure: PublicStructure) -> Self:
         players = structure.treeplexes
         return cls(
-            betting_nodes=len(structure.betting.parent),
-            boards=[len(street) for street in structure.runouts],
-            hands=[len(own) for own in structure.hands],
+            betting_nodes=len(structure.tree.parent),
+            boards=[street.count for street in players[0].order.streets],
+            hands=[len(own.hands) for own in players],
             infosets=[int(own.shape[0]) for own in players],
             sequences=[int(own.num_sequences) for own in players],
             slots=[int(own.layout.size) for own in players],
@@ -76,20 +73,8 @@ class Footprint(NamedTuple):
         )
 
 
-def check_rivers(
-    board: Int[np.ndarray, " cards"],
-    ranges: Float[np.ndarray, "2 1326"],
-    betting: BettingTree,
-    merge_suits: bool,
-) -> None:
+def check_rivers(betting: PublicTree, rivers: int, hands: Sequence[int]) -> None:
     """Refuses a game whose rivers alone have too many slots. Even its structure would be large."""
-    symmetries = runouts.symmetries_of(board, ranges) if merge_suits else (runouts.SAME_SUITS,)
-    streets = runouts.runouts(tuple(np.bincount(board % 4, minlength=4).tolist()), symmetries)
-    check_boards(betting, len(streets[-1]), (ranges > 0).sum(axis=1).tolist())
-
-
-def check_boards(betting: BettingTree, rivers: int, hands: Sequence[int]) -> None:
-    """``check_rivers`` for known numbers of boards on the river, and of each player's hands."""
     parents = betting.parent[1:]
     movers = betting.player[parents[betting.street[parents] == betting.street.max()]]
     _check_slots([rivers * int((movers == p).sum()) * hands[p] for p in range(2)])

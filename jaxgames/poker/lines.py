@@ -1,20 +1,31 @@
 """From a line such as ``"check bet94 call 7d"`` to the rows of a game. Host side, NumPy."""
 
 import dataclasses
+import functools
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxgames.cards.deck import CARD_NAMES, HAND_NAMES, HANDS, blocked_by, parse_cards
-from jaxgames.cards.ranges import parse_range
 from jaxgames.errors import GameError
-from jaxgames.forms.public.postflop.runouts import Runout, hands_with_suits, with_suits
-from jaxgames.forms.public.structure import PublicStructure
-from jaxgames.forms.public.treeplex import spoken
+from jaxgames.forms.public.deals import DeckNames
+from jaxgames.forms.public.infosets import PublicTreeplex, Site, spoken
+from jaxgames.forms.public.structure import Names, PublicStructure
+from jaxgames.poker.cards import (
+    CARD_NAMES,
+    HAND_NAMES,
+    HANDS,
+    blocked_by,
+    format_board,
+    parse_cards,
+)
+from jaxgames.poker.ranges import parse_range
+from jaxgames.poker.runouts import SAME_SUITS, Runout, hands_with_suits, with_suits
 from jaxgames.rules.public_tree import DEAL
+from jaxgames.rules.tree import Labels
+from jaxgames.tracing import is_visible
 
 ANY_CARD = "any"
 
@@ -26,7 +37,7 @@ class Line(NamedTuple):
     cards: tuple[tuple[int, ...], ...]
 
 
-class Deal(NamedTuple):
+class RealBoard(NamedTuple):
     """A board of the game, and the change of suits that makes it the real one."""
 
     street: int
@@ -56,7 +67,7 @@ class Lines:
         """The decision after a line. If ``open_ended``, a missing last card is any card."""
         if not isinstance(line, str):
             raise GameError(f"a line is text such as 'check bet50', not {line!r}")
-        betting, node = self.structure.betting, 0
+        betting, node = self.structure.tree, 0
         cards: list[tuple[int, ...]] = []
         words = re.sub(r"\s*,\s*", ",", line.replace("/", " ")).split()
         for word in self.structure.from_root(words, [CARD_NAMES[c] for c in self.boards[0][0]]):
@@ -79,30 +90,30 @@ class Lines:
             raise GameError(f"nobody moves after the line {line!r}: the betting is over")
         return Line(node, tuple(cards))
 
-    def deals(self, cards: Sequence[Sequence[int]]) -> list[Deal]:
+    def deals(self, cards: Sequence[Sequence[int]]) -> list[RealBoard]:
         """Every runout that takes one of the allowed cards at each deal."""
-        deals = [Deal(0, 0, np.arange(4))]
+        deals = [RealBoard(0, 0, np.arange(4))]
         for allowed in cards:
             following = (self.following(deal) for deal in deals)
             deals = [after[card] for after in following for card in allowed if card in after]
         return deals
 
-    def following(self, deal: Deal) -> dict[int, Deal]:
+    def following(self, deal: RealBoard) -> dict[int, RealBoard]:
         """Where each card that can come next leads."""
-        found: dict[int, Deal] = {}
+        found: dict[int, RealBoard] = {}
         street = deal.street + 1
         boards = [b for b, runout in enumerate(self.runouts[street]) if runout.above == deal.board]
         for symmetry in self._symmetries(deal.street, deal.board):
             suits = deal.suits[symmetry]
             cards = with_suits(self.boards[street][boards, -1], suits)
             for card, board in zip(cards.tolist(), boards, strict=True):
-                found.setdefault(card, Deal(street, board, suits))
+                found.setdefault(card, RealBoard(street, board, suits))
         return found
 
-    def board_at(self, deal: Deal) -> Int[np.ndarray, " cards"]:
+    def board_at(self, deal: RealBoard) -> Int[np.ndarray, " cards"]:
         return with_suits(self.boards[deal.street][deal.board], deal.suits)
 
-    def hands_at(self, deal: Deal, player: int) -> Int[np.ndarray, " H"]:
+    def hands_at(self, deal: RealBoard, player: int) -> Int[np.ndarray, " H"]:
         """The real hand in each of a player's columns."""
         return hands_with_suits(self.hands[player], deal.suits)
 
@@ -119,7 +130,7 @@ class Lines:
                 dealt = [CARD_NAMES[card] for card in self.board_at(deal)[start:]]
                 on_board = treeplex.rows_on(number, deal.board).tolist()
                 for node, rows in zip(street.decisions, on_board, strict=True):
-                    line = spoken(self.structure.betting.lines[node], dealt)
+                    line = spoken(self.structure.tree.lines[node], dealt)
                     found.update(zip((hand + line for hand in hands), rows, strict=True))
         return found
 
@@ -139,7 +150,7 @@ class Lines:
         """The player's hands in a range, and the line after it."""
         hands, _, rest = " ".join(re.sub(r"\s*,\s*", ",", pattern).split()).partition(" ")
         node, cards = self.read(rest)
-        if (mover := self.structure.betting.player[node]) != player:
+        if (mover := self.structure.tree.player[node]) != player:
             raise GameError(f"in {pattern!r} it is player {mover} who moves, not player {player}")
         if ":" in hands or "[" in hands or not (chosen := parse_range(hands) > 0).any():
             raise GameError(f"{pattern!r} must start with hands, and without weights")
@@ -176,7 +187,7 @@ class Lines:
 
     def _awaits_card(self, node: int) -> bool:
         """Whether a card is dealt here, with betting to follow."""
-        players = self.structure.betting.player
+        players = self.structure.tree.player
         return players[node] == DEAL and players[node + 1] >= 0
 
     def _next_street(self, dealt: Sequence[Sequence[int]]) -> str:
@@ -199,3 +210,93 @@ class Lines:
             card = CARD_NAMES[min(repeated)]
             raise GameError(f"the line {line!r} deals {card}, which is on the board already")
         return tuple(cards)
+
+
+class RiverNames(DeckNames):
+    """The names of a game from ``river_poker``. No line depends on its board."""
+
+    @functools.cached_property
+    def lines(self) -> Lines:
+        hands, only = [np.arange(len(HANDS))] * 2, [[Runout(0, (), 1, (SAME_SUITS,))]]
+        return Lines(
+            self.structure, hands, [parse_cards(self.board or "")[None]], only, np.arange(4)
+        )
+
+    @property
+    def board(self) -> str | None:
+        shown = self.shown
+        return None if ANY_CARD in shown else format_board([*map(CARD_NAMES.index, shown)])
+
+    def select(self, player: int, pattern: str) -> Sequence[int]:
+        return self.lines.select(player, pattern)
+
+    def site(self, player: int, infoset: Any) -> Site | None:
+        if not is_line(infoset):
+            return None
+        return Site(self.structure.treeplexes, self.lines.read(infoset).node, 0)
+
+
+class PostflopNames(Names):
+    """The names of a game from ``postflop``, whose structure knows no real card."""
+
+    @functools.cached_property
+    def lines(self) -> Lines:
+        deal: Any = self.structure.deal
+        suits, rivers = self.tables["suits"], self.tables["boards"]
+        if not is_visible((suits, rivers)):
+            raise GameError("the cards of a traced game have no names; ask outside jit and vmap")
+        suits = np.asarray(suits, int).reshape(-1, 4)
+        rivers = np.asarray(rivers, int).reshape(len(suits), -1, 5)
+        if (rivers != rivers[0]).any():
+            raise GameError("the games of this batch have different boards, and so different names")
+        boards = [rivers[0, rows, : deal.start + k] for k, rows in enumerate(deal.rivers)]
+        hands = [hands_with_suits(abstract, suits[0]) for abstract in deal.columns]
+        return Lines(self.structure, hands, boards, deal.runouts, suits[0])
+
+    @property
+    def shown(self) -> Labels:
+        return tuple(CARD_NAMES[card] for card in self.lines.boards[0][0])
+
+    @property
+    def board(self) -> str:
+        return format_board(self.lines.boards[0][0].tolist())
+
+    @functools.cached_property
+    def treeplexes(self) -> Sequence[PublicTreeplex]:
+        boards = self.lines.boards
+
+        def dealt(street: int, board: int) -> list[str]:
+            return [CARD_NAMES[card] for card in boards[street][board, boards[0].shape[1] :]]
+
+        return [
+            PublicTreeplex(own.tree, own.order, [HAND_NAMES[hand] for hand in hands], dealt)
+            for own, hands in zip(self.structure.treeplexes, self.lines.hands, strict=True)
+        ]
+
+    @property
+    def count(self) -> int:
+        deal: Any = self.structure.deal
+        copies = [sum(board.copies for board in street) for street in deal.runouts]
+        return sum(
+            count * len(street.decisions) * street.hands
+            for own in self.structure.treeplexes
+            for count, street in zip(copies, own.order.streets, strict=True)
+        )
+
+    def rows(self, player: int) -> Mapping[str, int]:
+        return self._rows[player]
+
+    def select(self, player: int, pattern: str) -> Sequence[int]:
+        return self.lines.select(player, pattern)
+
+    @functools.cached_property
+    def _rows(self) -> list[dict[str, int]]:
+        return [self.lines.rows_by_name(player) for player in range(2)]
+
+
+def is_line(infoset: Any) -> bool:
+    """Whether an infoset of hold'em is given without hands, by its line alone."""
+    if not isinstance(infoset, str):
+        return False
+    words = infoset.lower().replace("/", " ").split()
+    return not words or words[0].startswith(("check", "bet", "raise", "call", "fold", "all-in"))

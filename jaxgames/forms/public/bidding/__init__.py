@@ -1,1 +1,0 @@
-"""Rising bids on hidden hands, until one player challenges the last: Liar's dice."""
