@@ -8,17 +8,15 @@ from .equilibria.nash import nash_equilibrium
 from .equilibria.ranking import alpha_rank, nash_averaging
 from .equilibria.two_players import Equilibrium
 from .fictitious.play import XFP, FictitiousPlay, SmoothFictitiousPlay
+from .learning.actor_critic import DeepMMD, NeuRD
 from .learning.armac import ARMAC
 from .learning.deep_cfr import SDCFR, DeepCFR
-from .learning.deep_mmd import DeepMMD
 from .learning.dqn import DQN
-from .learning.dream import DREAM
-from .learning.escher import ESCHER
+from .learning.dream import DREAM, ESCHER
 from .learning.fsp import FSP, QLearning
 from .learning.lola import LOLA
 from .learning.lower_bound import learned_best_response
 from .learning.mccfr import MCCFR
-from .learning.neurd import NeuRD
 from .learning.nfsp import NFSP
 from .learning.ppo import PPO
 from .learning.psro import DeepPSRO, SampledPSRO

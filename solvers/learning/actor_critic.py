@@ -1,20 +1,27 @@
-"""What the policy-gradient learners share: self-play, and a critic of infosets."""
+"""Deep MMD and NeuRD: a policy network and a critic of infosets, fitted to the latest self-play.
 
+An iteration fits the policy network to one step of a tabular method. The two differ in the errors
+of that fit, and in NeuRD's penalty on moves.
+"""
+
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.learner import count, rate
-from solvers.learning.neural import Model
+from solvers.learning.learner import Learner, Presets, checked, count, rate
 from solvers.learning.parts.averages import Ensemble
-from solvers.learning.parts.choices import Legal, Row, log_softmax, softmax
-from solvers.learning.parts.networks import Network
-from solvers.learning.parts.traversals import Rows, Traversal, sample_outcomes, traverser_at
-from solvers.learning.regression import Example, RegressionLearner, squared_errors
+from solvers.learning.parts.choices import Legal, Row, log_softmax, softmax, uniform
+from solvers.learning.parts.fitting import Errors, Example, Model, Trainer, squared_errors
+from solvers.learning.parts.networks import Network, NetworkMaker, check_network
+from solvers.learning.parts.optimizers import BRISK_MUON, Optimizer, check_optimizer
+from solvers.learning.parts.traversals import Rows, sample_outcomes, traverser_at
+from solvers.learning.parts.values import estimate_values
+from solvers.protocol.hyperparameters import LinearSchedule
 
 # Gives ``rule(outputs, legal)`` of a network at each step of an iteration's episodes.
 AtSteps = Callable[[Network, Callable[[Row, Legal], Row]], Rows]
@@ -28,7 +35,7 @@ class ActorCriticKnowledge(NamedTuple):
         critic: Its action values.
         smoothed: A moving average of the actor's weights.
         recent: Snapshots of that average, whose mean policy is returned.
-        anchor: What a ``penalty`` pulls towards, if anything.
+        anchor: What NeuRD's penalty pulls towards.
     """
 
     actor: Model
@@ -38,37 +45,17 @@ class ActorCriticKnowledge(NamedTuple):
     anchor: Network | None = None
 
 
-def estimate_values(
-    tree: Traversal, q: Rows, cost: Float[Array, "T W"], players: int, trace_decay: ArrayLike
-) -> Rows:
-    """The traverser's action values at its own steps, from λ-returns.
+class DeepMMD(Learner):
+    """Deep magnetic mirror descent: policy gradient with entropy and a reverse KL penalty.
 
-    With λ = 1, their mean over an infoset's steps tends to its action values whatever the critic
-    says, and a good critic lowers the variance.
+    Each iteration plays the policy π_t against itself, and takes gradient steps on
+    ⟨q, π⟩ + α H(π) − KL(π, π_t)/η, where η is the step size (Sokota et al. 2023). Unlike the
+    paper's PPO it does not also clip π/π_t. The last policy is returned, from weights that are
+    smoothed to remove the noise of sampling. At a fixed α it approaches a quantal response
+    equilibrium, and as α falls, a Nash equilibrium of a two-player zero-sum game. This is
+    observed, not proved.
 
-    Args:
-        tree: The episodes.
-        q: The critic's action values for the mover.
-        cost: What the mover pays at a step, and the others share. A step's values leave out the
-            step's own cost.
-        players: How many there are.
-        trace_decay: λ.
-    """
-    own = tree.own[..., None]
-    _, returns = tree.back_up(
-        tree.of_traverser(tree.payoffs),
-        jnp.where(own, q, 0),
-        jnp.where(own, trace_decay, 1) * tree.boost,
-        jnp.where(tree.own, -cost, cost / max(players - 1, 1)),
-    )
-    return q + tree.boost * (returns - q)
-
-
-class ActorCritic(RegressionLearner):
-    """A policy network and a network of action values, both fitted to the latest episodes.
-
-    An iteration fits the policy network to one step of a tabular method. A subclass gives the
-    ``errors`` of that fit, and any ``penalty`` on moves.
+    ``width``, ``depth``, ``network``, ``optimizer`` and ``batch_size`` are as for ``DeepCFR``.
 
     Attributes:
         episodes: How many are played in an iteration.
@@ -82,8 +69,14 @@ class ActorCritic(RegressionLearner):
         smoothing_rate: How far an iteration moves the smoothed weights towards the actor's.
         snapshots: How many of the latest snapshots of those weights make up the returned policy.
         snapshot_every: The iterations between two snapshots.
+        alpha: α, in units of the typical payoff.
     """
 
+    width: int = count()
+    depth: int = count(at_least=0)
+    network: NetworkMaker | None = checked(check_network)
+    optimizer: Optimizer | None = checked(check_optimizer)
+    batch_size: int = count()
     episodes: int = count()
     exploration: float = rate(at_most=1)
     trace_decay: float = rate(at_most=1)
@@ -95,21 +88,66 @@ class ActorCritic(RegressionLearner):
     smoothing_rate: float = rate(at_most=1)
     snapshots: int = count()
     snapshot_every: int = count()
+    alpha: float = rate()
 
-    def penalty(self, knowledge: ActorCriticKnowledge, at_steps: AtSteps) -> Rows | float:
-        """What the mover pays to the others for each action."""
-        return 0.0
-
-    def errors(self, logits: Row, legal: Legal, target: Row) -> Row:
-        """The loss of the policy network. The target is log π + step_size · q."""
-        raise NotImplementedError(f"{type(self).__name__} must define errors")
+    presets: ClassVar[Presets] = {
+        "default": {
+            "iterations": 3000,
+            "width": 64,
+            "depth": 2,
+            "optimizer": BRISK_MUON,
+            "episodes": 12_288,
+            "exploration": 0.6,
+            "trace_decay": 0.9,
+            "batch_size": 2048,
+            "step_size": LinearSchedule(0.4, 0.08, 2200),
+            "updates": 3,
+            "learning_rate": LinearSchedule(0.01, 0.002, 3000),
+            "critic_updates": 1,
+            "critic_learning_rate": 0.01,
+            "smoothing_rate": 0.003,
+            "snapshots": 1,
+            "snapshot_every": 100,
+            "alpha": LinearSchedule(0.045, 0.024, 1200),
+        },
+        "kuhn_poker": {
+            "iterations": 4000,
+            "width": 32,
+            "episodes": 4096,
+            "step_size": LinearSchedule(0.25, 0.05, 3000),
+            "alpha": LinearSchedule(0.08, 0.025, 2500),
+        },
+        "liars_dice": {
+            "iterations": 1500,
+            "episodes": 2048,
+            "step_size": 0.25,
+            "learning_rate": LinearSchedule(0.005, 0.002, 1500),
+            "smoothing_rate": 0.008,
+            "alpha": LinearSchedule(0.25, 0.1, 1000),
+        },
+        "goofspiel": {
+            "episodes": 4096,
+            "step_size": LinearSchedule(0.15, 0.05, 2200),
+            "learning_rate": LinearSchedule(0.005, 0.002, 3000),
+            "alpha": LinearSchedule(0.2, 0.08, 1500),
+        },
+        "phantom": {
+            "iterations": 800,
+            "episodes": 256,
+            "exploration": 0.1,
+            "batch_size": 512,
+            "step_size": 2.0,
+            "updates": 4,
+            "learning_rate": LinearSchedule(0.008, 0.001, 800),
+            "critic_updates": 2,
+            "critic_learning_rate": 0.005,
+            "smoothing_rate": 0.015,
+            "alpha": LinearSchedule(0.15, 0.05, 600),
+        },
+    }
 
     def start(self, environment: jg.Environment, key: PRNGKeyArray) -> ActorCriticKnowledge:
-        actor_key, critic_key = jax.random.split(key)
-        actor = self.new_model(environment, actor_key, learning_rate=self.learning_rate)
-        critic = self.new_model(environment, critic_key, learning_rate=self.critic_learning_rate)
-        recent = Ensemble.of(actor.network, self.snapshots)
-        return ActorCriticKnowledge(actor, critic, actor.network, recent)
+        return _new(self, environment, key)
 
     def learn(
         self,
@@ -118,35 +156,221 @@ class ActorCritic(RegressionLearner):
         t: Int[Array, ""],
         key: PRNGKeyArray,
     ) -> ActorCriticKnowledge:
-        actor, critic, smoothed, recent, anchor = knowledge
-        play_key, actor_key, critic_key = jax.random.split(key, 3)
-        uses = self.episodes * environment.max_steps
-        tree = sample_outcomes(
-            environment,
-            actor.network.lookup(environment, uses, softmax),
-            traverser_at(environment, t + jnp.arange(self.episodes)),
-            play_key,
-            episodes=self.episodes,
-            exploration=self.exploration,
-        )
+        def errors(logits: Row, legal: Legal, target: Row) -> Row:
+            # The objective times −η.
+            log_policy = log_softmax(logits, legal)
+            policy = softmax(logits, legal)
+            return policy * ((1 + self.step_size * self.alpha) * log_policy - target)
 
-        def at_steps(network: Network, rule: Callable[[Row, Legal], Row]) -> Rows:
-            return jax.vmap(network.lookup(environment, uses, rule))(tree.observation)
-
-        q, penalty = at_steps(critic.network, lambda q, _: q), self.penalty(knowledge, at_steps)
-        cost = (tree.policy * penalty).sum(-1)
-        q = estimate_values(tree, q, cost, environment.num_players, self.trace_decay)
-        target = at_steps(actor.network, log_softmax) + self.step_size * (q - penalty)
-
-        values = Example(tree.observation, q, tree.own.astype(jnp.float32))
-        task = environment, actor, values._replace(target=target), self.errors, actor_key
-        actor = self.regress(*task, updates=self.updates, learning_rate=self.learning_rate)
-        critique = environment, critic, values, squared_errors, critic_key
-        updates, learning_rate = self.critic_updates, self.critic_learning_rate
-        critic = self.regress(*critique, updates=updates, learning_rate=learning_rate)
-        smoothed = smoothed.toward(actor.network, self.smoothing_rate)
-        recent = recent.with_member((t - 1) // self.snapshot_every, smoothed)
-        return ActorCriticKnowledge(actor, critic, smoothed, recent, anchor)
+        return _improved(self, environment, knowledge, t, key, errors, lambda at_steps: 0.0)
 
     def conclude(self, environment: jg.Environment, knowledge: ActorCriticKnowledge) -> Ensemble:
         return knowledge.recent
+
+
+class NeuRD(Learner):
+    """Neural replicator dynamics with the reward transform and iterated anchors, or R-NaD.
+
+    The mover pays α log(π/ρ) to the others, where ρ is the anchor (Perolat et al. 2021, who call
+    α η). The logits are fitted to their old values plus a step times the advantages in that
+    game, within a threshold (Hennes et al. 2020). In a two-player zero-sum game the exact dynamics
+    converge to a fixed point; that becomes the next anchor, and the anchors converge to an
+    equilibrium. With samples and a network the policy keeps circling near that path, so the mean
+    of its latest ``snapshots`` is returned; with 1, it is the last policy.
+
+    The settings before ``alpha`` are those of ``DeepMMD``.
+
+    Attributes:
+        alpha: α, in units of the typical payoff. With 0 this is plain NeuRD, which cycles.
+        anchor_every: The iterations between two anchors.
+        floor: The least probability in an anchor, as for ``RNaD``; 0 in the paper.
+        threshold: No log-probability is pushed below minus this, so every action can come back.
+    """
+
+    width: int = count()
+    depth: int = count(at_least=0)
+    network: NetworkMaker | None = checked(check_network)
+    optimizer: Optimizer | None = checked(check_optimizer)
+    batch_size: int = count()
+    episodes: int = count()
+    exploration: float = rate(at_most=1)
+    trace_decay: float = rate(at_most=1)
+    step_size: float = rate()
+    updates: int = count()
+    learning_rate: float = rate()
+    critic_updates: int = count()
+    critic_learning_rate: float = rate()
+    smoothing_rate: float = rate(at_most=1)
+    snapshots: int = count()
+    snapshot_every: int = count()
+    alpha: float = rate()
+    anchor_every: int = count()
+    floor: float = rate(at_most=1)
+    threshold: float = rate()
+
+    presets: ClassVar[Presets] = {
+        "default": {
+            "iterations": 12_000,
+            "width": 64,
+            "depth": 2,
+            "optimizer": BRISK_MUON,
+            "episodes": 16_384,
+            "exploration": 0.6,
+            "trace_decay": 0.9,
+            "batch_size": 2048,
+            "step_size": LinearSchedule(0.3, 0.12, 4000),
+            "updates": 3,
+            "learning_rate": LinearSchedule(0.01, 0.003, 5000),
+            "critic_updates": 1,
+            "critic_learning_rate": 0.008,
+            "smoothing_rate": 0.005,
+            "snapshots": 30,
+            "snapshot_every": 200,
+            "alpha": 0.025,
+            "anchor_every": 1500,
+            "floor": 0.04,
+            "threshold": 6.0,
+        },
+        "kuhn_poker": {
+            "iterations": 2400,
+            "width": 32,
+            "episodes": 4096,
+            "step_size": 0.4,
+            "learning_rate": LinearSchedule(0.01, 0.002, 2400),
+            "smoothing_rate": 0.008,
+            "snapshots": 1,
+            "alpha": 0.08,
+            "anchor_every": 300,
+        },
+        "liars_dice": {
+            "iterations": 1200,
+            "episodes": 2048,
+            "step_size": 1.0,
+            "learning_rate": LinearSchedule(0.012, 0.003, 1200),
+            "smoothing_rate": 0.01,
+            "snapshots": 8,
+            "snapshot_every": 50,
+            "alpha": 0.05,
+            "anchor_every": 400,
+            "floor": 0.002,
+            "threshold": 6.5,
+        },
+        "goofspiel": {
+            "iterations": 1200,
+            "episodes": 2048,
+            "step_size": 0.6,
+            "learning_rate": 0.005,
+            "smoothing_rate": 0.01,
+            "snapshots": 1,
+            "alpha": 0.05,
+            "anchor_every": 300,
+        },
+        "phantom": {
+            "iterations": 800,
+            "episodes": 256,
+            "exploration": 0.3,
+            "batch_size": 512,
+            "step_size": 1.0,
+            "updates": 4,
+            "learning_rate": LinearSchedule(0.008, 0.001, 800),
+            "critic_updates": 2,
+            "critic_learning_rate": 0.005,
+            "smoothing_rate": 0.015,
+            "snapshots": 1,
+            "alpha": 0.1,
+            "anchor_every": 300,
+            "floor": 0.002,
+        },
+    }
+
+    def start(self, environment: jg.Environment, key: PRNGKeyArray) -> ActorCriticKnowledge:
+        knowledge = _new(self, environment, key)
+        return knowledge._replace(anchor=knowledge.actor.network)
+
+    def learn(
+        self,
+        environment: jg.Environment,
+        knowledge: ActorCriticKnowledge,
+        t: Int[Array, ""],
+        key: PRNGKeyArray,
+    ) -> ActorCriticKnowledge:
+        def penalty(at_steps: AtSteps) -> Rows:
+            assert knowledge.anchor is not None
+            anchor = jnp.maximum(at_steps(knowledge.anchor, log_softmax), jnp.log(self.floor))
+            return self.alpha * (at_steps(knowledge.actor.network, log_softmax) - anchor)
+
+        def errors(logits: Row, legal: Legal, target: Row) -> Row:
+            log_policy = log_softmax(logits, legal)
+            change = _centred(target - log_policy, softmax(logits, legal))
+            # A logit beyond the threshold is not pulled back, which would waste the network on it.
+            change = jnp.maximum(change, jnp.minimum(-self.threshold - log_policy, 0))
+            logits = _centred(logits, uniform(legal))
+            return squared_errors(logits, legal, jax.lax.stop_gradient(logits + change))
+
+        new = _improved(self, environment, knowledge, t, key, errors, penalty)
+        renew = functools.partial(jnp.where, t % self.anchor_every == 0)
+        return new._replace(anchor=jax.tree.map(renew, new.smoothed, new.anchor))
+
+    def conclude(self, environment: jg.Environment, knowledge: ActorCriticKnowledge) -> Ensemble:
+        return knowledge.recent
+
+
+def _new(
+    learner: DeepMMD | NeuRD, environment: jg.Environment, key: PRNGKeyArray
+) -> ActorCriticKnowledge:
+    actor_key, critic_key = jax.random.split(key)
+    actor = Trainer(learner, environment).new(actor_key)
+    critic = Trainer(learner, environment, "critic").new(critic_key)
+    recent = Ensemble.of(actor.network, learner.snapshots)
+    return ActorCriticKnowledge(actor, critic, actor.network, recent)
+
+
+def _improved(
+    learner: DeepMMD | NeuRD,
+    environment: jg.Environment,
+    knowledge: ActorCriticKnowledge,
+    t: Int[Array, ""],
+    key: PRNGKeyArray,
+    errors: Errors,
+    penalty: Callable[[AtSteps], Rows | float],
+) -> ActorCriticKnowledge:
+    """One iteration.
+
+    The policy network descends ``errors``, whose target is log π + step_size · q. ``penalty`` gives
+    what the mover pays to the others for each action.
+    """
+    actor, critic, smoothed, recent, anchor = knowledge
+    play_key, actor_key, critic_key = jax.random.split(key, 3)
+
+    # Collect episodes, and estimate the values at their steps.
+    tree = sample_outcomes(
+        environment,
+        actor.network.actor(environment, learner.episodes, softmax),
+        traverser_at(environment, t + jnp.arange(learner.episodes)),
+        play_key,
+        episodes=learner.episodes,
+        exploration=learner.exploration,
+    )
+
+    def at_steps(network: Network, rule: Callable[[Row, Legal], Row]) -> Rows:
+        return jax.vmap(network.actor(environment, learner.episodes, rule))(tree.observation)
+
+    q, paid = at_steps(critic.network, lambda q, _: q), penalty(at_steps)
+    cost = (tree.policy * paid).sum(-1)
+    q = estimate_values(tree, q, cost, environment.num_players, learner.trace_decay)
+    target = at_steps(actor.network, log_softmax) + learner.step_size * (q - paid)
+
+    # Fit both networks.
+    values = Example(tree.observation, q, tree.own.astype(jnp.float32))
+    trainer, critic_trainer = Trainer(learner, environment), Trainer(learner, environment, "critic")
+    actor = trainer.regress(actor, values._replace(target=target), errors, actor_key)
+    critic = critic_trainer.regress(critic, values, squared_errors, critic_key)
+
+    # Average.
+    smoothed = smoothed.toward(actor.network, learner.smoothing_rate)
+    recent = recent.with_member((t - 1) // learner.snapshot_every, smoothed)
+    return ActorCriticKnowledge(actor, critic, smoothed, recent, anchor)
+
+
+def _centred(row: Row, weights: Row) -> Row:
+    return row - (weights * row).sum(-1, keepdims=True)

@@ -9,15 +9,23 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.advantage import Regression
-from solvers.learning.critic import CriticLearner, criticize_all
-from solvers.learning.learner import Presets, count, rate
-from solvers.learning.neural import Model
+from solvers.learning.deep_cfr import new_regressions
+from solvers.learning.learner import Learner, Presets, checked, count, rate
 from solvers.learning.parts.averages import History
-from solvers.learning.parts.choices import softmax
+from solvers.learning.parts.choices import match_regrets, softmax
 from solvers.learning.parts.episodes import Actor
+from solvers.learning.parts.fitting import (
+    Example,
+    Model,
+    Regression,
+    Trainer,
+    blank_example,
+    cross_entropy,
+    squared_errors,
+)
 from solvers.learning.parts.memories import CircularMemory
-from solvers.learning.parts.networks import Network, NetworkPolicy
+from solvers.learning.parts.networks import Network, NetworkMaker, NetworkPolicy, check_network
+from solvers.learning.parts.optimizers import Optimizer, check_optimizer
 from solvers.learning.parts.traversals import (
     Rows,
     Traversal,
@@ -25,7 +33,7 @@ from solvers.learning.parts.traversals import (
     sample_outcomes,
     traverser_at,
 )
-from solvers.learning.regression import Example, blank_example
+from solvers.learning.parts.values import criticize_all, fit_critic, new_critic, tree_backup
 from solvers.protocol.hyperparameters import LinearSchedule
 
 # An example for each step, and which of them count.
@@ -41,7 +49,7 @@ class ARMACKnowledge(NamedTuple):
     history: History
 
 
-class ARMAC(CriticLearner):
+class ARMAC(Learner):
     """Advantage regret-matching actor-critic (Gruslys et al. 2020).
 
     Each iteration fits a critic to the current policy, and stores the two. Then a player explores
@@ -53,6 +61,8 @@ class ARMAC(CriticLearner):
     Unlike the paper, it weights iteration t by t, explores ε-uniformly around the current policy
     where the paper has a bandit choose among several, and need not start each estimate afresh.
 
+    The settings up to ``critic_learning_rate`` are those of ``DREAM``.
+
     Attributes:
         opponents: How many past iterations are drawn in an iteration.
         episodes: How many are played against each.
@@ -62,6 +72,21 @@ class ARMAC(CriticLearner):
             presets keep it small, since critics that train so briefly are biased.
     """
 
+    width: int = count()
+    depth: int = count(at_least=0)
+    network: NetworkMaker | None = checked(check_network)
+    optimizer: Optimizer | None = checked(check_optimizer)
+    batch_size: int = count()
+    traversals: int = count()
+    memory: int = count()
+    updates: int = count()
+    learning_rate: float = rate()
+    average_updates: int = count()
+    average_learning_rate: float = rate()
+    exploration: float = rate(at_most=1)
+    critic_updates: int = count()
+    critic_batch_size: int = count()
+    critic_learning_rate: float = rate()
     opponents: int = count()
     episodes: int = count()
     snapshots: int = count()
@@ -117,8 +142,8 @@ class ARMAC(CriticLearner):
     def start(self, environment: jg.Environment, key: PRNGKeyArray) -> ARMACKnowledge:
         key, critic_key = jax.random.split(key)
         examples = CircularMemory.empty(blank_example(environment), self.memory)
-        advantages, average = self.new_regressions(environment, examples, key)
-        critic = self.new_critic(environment, critic_key)
+        advantages, average = new_regressions(self, environment, examples, key)
+        critic = new_critic(Trainer(self, environment, "critic"), critic_key)
         history = History.empty((advantages.model.network, critic.network), self.snapshots)
         return ARMACKnowledge(advantages, average, critic, history)
 
@@ -132,7 +157,10 @@ class ARMAC(CriticLearner):
         advantages, average, critic, history = knowledge
         keys = iter(jax.random.split(key, 7))
         network = advantages.model.network
-        policy = self.actor(environment, network, self.traversals + self.opponents * self.episodes)
+        episodes = self.traversals + self.opponents * self.episodes
+        policy = network.actor(environment, episodes, match_regrets)
+
+        # Fit a critic to the current policy, and store the two.
         tree = sample_outcomes(
             environment,
             policy,
@@ -142,29 +170,34 @@ class ARMAC(CriticLearner):
             exploration=self.exploration,
         )
         values = criticize_all(environment, critic.network, tree.state)
-        critic = self.fit_critic(environment, critic, tree, values, next(keys))
+        trainer = Trainer(self, environment, "critic")
+        critic = fit_critic(trainer, critic, tree, values, tree_backup, next(keys))
         history = history.add((network, critic.network), t, next(keys))
         # The critic lags behind the newest policy, so for that one it is only a baseline.
         q = tree.values(tree.of_traverser(values))[0]
         latest = _examples(environment, policy, tree, q, key)
 
+        # Explore against past iterations.
         def revisit(draw: tuple[Int[Array, ""], PRNGKeyArray]) -> tuple[Marked, Marked]:
             past_network, past_critic = history.snapshot(draw[0])
             return self._revisit(environment, policy, past_network, past_critic, draw[1])
 
         slots = history.draw(next(keys), self.opponents)
         past = jax.lax.map(revisit, (slots, jax.random.split(next(keys), self.opponents)))
-        # The episodes against the past stand for iterations 1 to t, which weigh t(t + 1)/2.
+
+        # Store both. The past stands for iterations 1 to t, which weigh t(t + 1)/2.
         past_weight = self.refresh * t * (t + 1) / 2 / (self.opponents * self.episodes)
         latest_weight = (1 - self.refresh) * t / self.traversals
         regrets, policies = (self._faded(part.examples) for part in (advantages, average))
         for (own, others), weight in ((latest, latest_weight), (past, past_weight)):
             regrets, policies = _with(regrets, own, weight), _with(policies, others, weight)
+
+        # Fit the next policy, and the average.
+        trainer, averager = Trainer(self, environment), Trainer(self, environment, "average")
+        model = trainer.regress(advantages.model, regrets, squared_errors, next(keys))
+        mean = averager.regress(average.model, policies, cross_entropy, next(keys))
         return ARMACKnowledge(
-            self.fit_advantages(environment, advantages.model, regrets, next(keys)),
-            self.fit_average(environment, average.model, policies, next(keys)),
-            critic,
-            history,
+            Regression(model, regrets), Regression(mean, policies), critic, history
         )
 
     def conclude(self, environment: jg.Environment, knowledge: ARMACKnowledge) -> NetworkPolicy:
@@ -183,7 +216,7 @@ class ARMAC(CriticLearner):
         key: PRNGKeyArray,
     ) -> tuple[Marked, Marked]:
         """Explores against one past iteration, in each seat in turn."""
-        past = self.actor(environment, past_network, 2 * self.episodes)
+        past = past_network.actor(environment, 2 * self.episodes, match_regrets)
         seat_key, play_key = jax.random.split(key)
         first = jax.random.randint(seat_key, (), 0, 2**20)
         tree = sample_outcomes(

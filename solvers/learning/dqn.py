@@ -10,27 +10,54 @@ from jaxtyping import Array, Int, PRNGKeyArray
 import jaxgames as jg
 from jaxgames.playing.environments import checked_table
 from jaxgames.tracing import varying
-from solvers.learning.learner import LearnerState, Playable, Presets, count
+from solvers.learning.learner import Learner, LearnerState, Playable, Presets, checked, count, rate
 from solvers.learning.parts.choices import greedy
 from solvers.learning.parts.episodes import actor_for, in_turn, play_responses
-from solvers.learning.parts.networks import NetworkPolicy
-from solvers.learning.q_network import ActionValues, DeepQLearner
+from solvers.learning.parts.fitting import Trainer
+from solvers.learning.parts.networks import NetworkMaker, NetworkPolicy, check_network
+from solvers.learning.parts.optimizers import Optimizer, check_optimizer
+from solvers.learning.parts.values import ActionValues
 from solvers.protocol.hyperparameters import PowerSchedule, with_fields
 
 
-class DQN(DeepQLearner):
+class DQN(Learner):
     """Deep Q-learning (Mnih et al. 2015), in self-play or against a fixed policy.
 
     The network descends (Q(u, a) − r − max Q(u′, ·))² on replayed transitions, and its greedy
     policy is returned. Against a fixed policy that approaches a best response of every player. In
-    self-play it does not approach an equilibrium.
+    self-play it does not approach an equilibrium. The target network is renewed at each iteration.
 
     Attributes:
+        width: The units in each hidden layer of the default network.
+        depth: The hidden layers of the default network.
+        network: Replaces the default: builds a flax linen module from its number of outputs. Only
+            its "params" are trained; other collections, such as "batch_stats", keep their values.
+        optimizer: Builds an optax optimizer from a learning rate, as ``optax.sgd`` does. A
+            finished optimizer is used as it is, with its own learning rate. The default is the
+            preset's, or else Adam.
+        episodes: How many are played in an iteration.
+        memory: How many of the latest transitions are kept.
+        updates: Gradient steps in an iteration.
+        batch_size: Samples in a gradient step.
+        learning_rate: That of the Q-network.
+        temperature: That of a response, in units of the typical payoff. With 0 it is greedy.
+        exploration: How often a response plays uniformly.
         against: The policy that the other players follow while one responds: a table per player,
             or a pytree with ``apply(features, legal)``. With None all players learn together.
         oracle_iterations: How many iterations a response takes when this is the oracle of PSRO.
     """
 
+    width: int = count()
+    depth: int = count(at_least=0)
+    network: NetworkMaker | None = checked(check_network)
+    optimizer: Optimizer | None = checked(check_optimizer)
+    episodes: int = count()
+    memory: int = count()
+    updates: int = count()
+    batch_size: int = count()
+    learning_rate: float = rate()
+    temperature: float = rate()
+    exploration: float = rate(at_most=1)
     against: Any = None
     oracle_iterations: int = count()
 
@@ -64,7 +91,6 @@ class DQN(DeepQLearner):
     }
 
     def check(self, game: Playable) -> None:
-        super().check(game)
         if self.against is not None and not hasattr(self.against, "apply"):
             checked_table(game, self.against)
 
@@ -74,7 +100,7 @@ class DQN(DeepQLearner):
         return super().init(game, key=key, policy=policy)
 
     def start(self, environment: jg.Environment, key: PRNGKeyArray) -> ActionValues:
-        return self.new_values(environment, key)
+        return ActionValues.new(Trainer(self, environment), self.memory, key)
 
     def learn(
         self,
@@ -84,13 +110,16 @@ class DQN(DeepQLearner):
         key: PRNGKeyArray,
     ) -> ActionValues:
         play_key, replay_key = jax.random.split(key)
-        response = others = self.response(environment, values, self.exploration)
+        response = others = values.response(
+            environment, self.episodes, self.temperature, self.exploration
+        )
         responds = jnp.ones((self.episodes, environment.num_players), bool)
         if self.against is not None:
             others = actor_for(environment, self.against, self.episodes * environment.max_steps)
             responds = in_turn(environment, self.episodes, t)
         episodes, responded = play_responses(environment, response, others, responds, play_key)
-        return self.learn_values(environment, values, episodes, responded, replay_key)
+        values = values.remember(environment, episodes, responded)
+        return values.replay(Trainer(self, environment), replay_key)
 
     def conclude(self, environment: jg.Environment, values: ActionValues) -> NetworkPolicy:
         return NetworkPolicy(values.model.network, greedy)
@@ -103,11 +132,10 @@ class DQN(DeepQLearner):
         The network goes on from its last weights. The memory and the schedules start again.
         """
         learner = with_fields(self.preset(game), against=policy)
-        values = state.knowledge._replace(memory=state.knowledge.memory.cleared())
         state = jax.lax.fori_loop(
             0,
             learner.oracle_iterations,
             lambda _, state: varying(learner.step(game, state)),
-            varying(state.restarted(values), policy),
+            varying(state.restarted(state.knowledge.forget()), policy),
         )
         return learner.policy(game, state), state

@@ -1,4 +1,4 @@
-"""Independent Q-learning, and the tally of errors that FSP shares with it."""
+"""Q-learning and fictitious self-play, with tables."""
 
 from typing import ClassVar, NamedTuple
 
@@ -21,7 +21,7 @@ from solvers.protocol.hyperparameters import PowerSchedule
 Table = Float[Array, "I A"]
 
 
-def tally_errors(
+def _tally_errors(
     q: Table, legal: Bool[Array, "I A"], batch: Transition, mask: ArrayLike = True
 ) -> tuple[Table, Table]:
     """Per entry, the number of marked transitions, and the sum of their targets less ``q``."""
@@ -61,7 +61,7 @@ class QLearning(Learner):
         legal = tabular(environment, self).legal_table
         policy = explore(greedy(q, legal), legal, self.exploration)
         episodes = jg.play(environment, lambda infoset, _: policy[infoset], key, self.episodes)
-        visits, errors = tally_errors(q, legal, transitions(environment, episodes), episodes.live)
+        visits, errors = _tally_errors(q, legal, transitions(environment, episodes), episodes.live)
         # An entry moves towards its mean target as far as its visits, one by one, would take it.
         return q + (1 - (1 - self.learning_rate) ** visits) * errors / jnp.maximum(visits, 1)
 
@@ -156,7 +156,7 @@ class FSP(Learner):
             play_key,
         )
         memory = memory.add(transitions(environment, episodes), episodes.live)
-        replays, errors = tally_errors(q, legal, memory.sample(replay_key, self.batch_size))
+        replays, errors = _tally_errors(q, legal, memory.sample(replay_key, self.batch_size))
         evidence = added(evidence, replays - self.forgetting * evidence, t)
         visits = jnp.zeros(len(q), jnp.float32).at[episodes.observation].add(responded)
         # ((t − 1)/t)^γ − 1, in a form that does not round to zero.

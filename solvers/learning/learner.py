@@ -1,8 +1,9 @@
-"""The kinds of setting that a learner has. Each is None until a preset fills it in."""
+"""What every learner has: settings with presets, a key, and a check for divergence."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -12,57 +13,24 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray, UInt32
 import jaxgames as jg
 from jaxgames.playing.keys import fast_key
 from solvers.learning.parts.choices import proportional
-from solvers.protocol.hyperparameters import check_count, check_range, value_at, with_fields
+from solvers.protocol.hyperparameters import (
+    check_choice,
+    check_count,
+    check_range,
+    value_at,
+    with_fields,
+)
 from solvers.protocol.keys import threefry_key
 from solvers.protocol.result import Status
 from solvers.protocol.solver import Solver
 
+Playable = jg.Game | jg.Environment
 # Settings by the name of a game. Those under "default" fill the gaps, and serve other games.
 # "iterations" is the budget; every other key names a field of the learner.
 Presets = Mapping[str, Mapping[str, Any]]
 
 # Games that share one preset, whatever their arguments.
 _FAMILIES = {"dark_hex": "phantom", "phantom_ttt": "phantom"}
-
-
-def count(at_least: int = 1) -> Any:
-    """Declares a whole number. It shapes the program, so it is static."""
-    return dataclasses.field(default=None, metadata={"static": True, "at_least": at_least})
-
-
-def rate(at_most: float = math.inf) -> Any:
-    """Declares a number of at least 0, or a schedule. ``jax.vmap`` can sweep it."""
-    return dataclasses.field(default=None, metadata={"at_most": at_most})
-
-
-def check_settings(learner: Any) -> None:
-    """Refuses an impossible count or rate, and turns a count such as ``1e6`` into an int."""
-    for field in dataclasses.fields(learner):
-        if (value := getattr(learner, field.name)) is None:
-            continue
-        if "at_least" in field.metadata:
-            name = f"{type(learner).__name__}: {field.name}"
-            whole = check_count(name, value, field.metadata["at_least"])
-            object.__setattr__(learner, field.name, whole)
-        if "at_most" in field.metadata:
-            check_range(learner, field.name, high=field.metadata["at_most"], schedule=True)
-
-
-def preset_for(presets: Presets, name: str) -> dict[str, Any]:
-    """The settings for a game. OpenSpiel's version of a game shares those of ours."""
-    name = name.removeprefix("openspiel:")
-    key = _FAMILIES.get(name.partition("(")[0], name)
-    return {**presets["default"], **presets.get(key, {})}
-
-
-def rates_after(learner: Any, done: Int[Array, ""]) -> dict[str, Array]:
-    """The value of each rate once ``done`` iterations have run."""
-    names = [field.name for field in dataclasses.fields(learner) if "at_most" in field.metadata]
-    return {name: value_at(getattr(learner, name), done, jnp.float32) for name in names}
-
-
-Playable = jg.Game | jg.Environment
-
 # Past so many infosets, one measurement takes longer than hundreds of iterations.
 MAX_WATCHED_INFOSETS = 1_000_000
 
@@ -89,16 +57,18 @@ class LearnerState(NamedTuple):
 class Learner(Solver):
     """A solver that knows a game only by playing it.
 
-    A subclass writes ``start``, ``learn`` and ``conclude`` against a ``jg.Environment``. By the
-    time they run, each setting left at None has its value from ``presets``, and in the first two
-    each schedule has become its current number.
+    A subclass declares its settings, and composes ``start``, ``learn`` and ``conclude`` from
+    ``solvers.learning.parts``. By the time they run, each setting left at None has its value from
+    ``presets``, and in the first two each schedule has become its current number.
     """
 
     presets: ClassVar[Presets]
     may_stop: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            if "check" in field.metadata and getattr(self, field.name) is not field.default:
+                field.metadata["check"](self, field.name)
 
     def start(self, environment: jg.Environment, key: PRNGKeyArray) -> Any:
         """The knowledge before any play, as a pytree of arrays."""
@@ -167,7 +137,42 @@ class Learner(Solver):
     def _after(self, game: Playable, done: Int[Array, ""]) -> Self:
         """This learner with the settings of the iteration after ``done``, all of them numbers."""
         learner = self.preset(game)
-        return with_fields(learner, **rates_after(learner, done))
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        rates = {x.name: getattr(learner, x.name) for x in fields if "rate" in x.metadata}
+        return with_fields(learner, **{k: value_at(x, done, jnp.float32) for k, x in rates.items()})
+
+
+def checked(check: Callable[[Any, str], None], default: Any = None) -> Any:
+    """Declares a static setting. ``check(learner, name)`` refuses an impossible value."""
+    return dataclasses.field(default=default, metadata={"static": True, "check": check})
+
+
+def choice(default: Any, *others: Any) -> Any:
+    """Declares a setting that takes one of a few values."""
+    return checked(functools.partial(check_choice, choices=(default, *others)), default)
+
+
+def count(at_least: int = 1) -> Any:
+    """Declares a whole number, which shapes the program. One such as ``1e6`` becomes an int."""
+
+    def check(learner: Learner, name: str) -> None:
+        whole = check_count(f"{type(learner).__name__}: {name}", getattr(learner, name), at_least)
+        object.__setattr__(learner, name, whole)
+
+    return checked(check)
+
+
+def rate(at_most: float = math.inf) -> Any:
+    """Declares a number of at least 0, or a schedule. ``jax.vmap`` can sweep it."""
+    check = functools.partial(check_range, high=at_most, schedule=True)
+    return dataclasses.field(default=None, metadata={"rate": True, "check": check})
+
+
+def preset_for(presets: Presets, name: str) -> dict[str, Any]:
+    """The settings for a game. OpenSpiel's version of a game shares those of ours."""
+    name = name.removeprefix("openspiel:")
+    key = _FAMILIES.get(name.partition("(")[0], name)
+    return {**presets["default"], **presets.get(key, {})}
 
 
 def tabular(environment: jg.Environment, learner: Learner) -> jg.TabularEnvironment:

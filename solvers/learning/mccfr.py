@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.learner import Learner, Presets, count, rate, tabular
+from solvers.learning.learner import Learner, Presets, choice, count, rate, tabular
 from solvers.learning.parts.choices import proportional
 from solvers.learning.parts.memories import added
 from solvers.learning.parts.traversals import (
@@ -16,7 +16,6 @@ from solvers.learning.parts.traversals import (
     sample_outcomes,
     traverser_at,
 )
-from solvers.protocol.hyperparameters import check_choice, static
 
 
 class MCCFRKnowledge(NamedTuple):
@@ -44,7 +43,7 @@ class MCCFR(Learner):
         baseline_rate: How far an iteration moves a baseline to its mean return; 0 turns them off.
     """
 
-    sampling: str = static("external")
+    sampling: str = choice("external", "outcome")
     traversals: int = count()
     breadth: int = count()
     exploration: float = rate(at_most=1)
@@ -61,10 +60,6 @@ class MCCFR(Learner):
         "liars_dice": {"iterations": 2000, "breadth": 16},
         "goofspiel": {"iterations": 2000, "breadth": 24},
     }
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_choice(self, "sampling", ("external", "outcome"))
 
     def start(self, environment: jg.Environment, key: PRNGKeyArray) -> MCCFRKnowledge:
         zeros = jnp.zeros(tabular(environment, self).legal_table.shape, jnp.float32)

@@ -8,14 +8,14 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.learner import Presets, count, rate
-from solvers.learning.neural import Model
+from solvers.learning.learner import Learner, Presets, checked, count, rate
 from solvers.learning.parts.choices import log_softmax, softmax
 from solvers.learning.parts.episodes import blank_observation, in_turn, play_responses
+from solvers.learning.parts.fitting import Model, Trainer
 from solvers.learning.parts.memories import ReservoirMemory
-from solvers.learning.parts.networks import Network, NetworkPolicy
-from solvers.learning.parts.optimizers import BRISK_MUON
-from solvers.learning.q_network import ActionValues, DeepQLearner
+from solvers.learning.parts.networks import Network, NetworkMaker, NetworkPolicy, check_network
+from solvers.learning.parts.optimizers import BRISK_MUON, Optimizer, check_optimizer
+from solvers.learning.parts.values import ActionValues
 from solvers.protocol.hyperparameters import LinearSchedule, PowerSchedule
 
 PROBE_EXPLORATION = 0.5
@@ -43,13 +43,15 @@ class NFSPKnowledge(NamedTuple):
     responses: ReservoirMemory
 
 
-class NFSP(DeepQLearner):
+class NFSP(Learner):
     """Neural fictitious self-play (Heinrich and Silver 2016).
 
     For each episode a player picks its DQN response with probability η, and otherwise
     its average network. The DQN learns from all play. The average network learns to predict a
     reservoir of the responses' play, and is the policy returned. This approximates fictitious
     play, which converges in two-player zero-sum games; with networks nothing is guaranteed.
+
+    The settings up to ``exploration`` are those of ``DQN``.
 
     Attributes:
         anticipation: η.
@@ -63,6 +65,17 @@ class NFSP(DeepQLearner):
         average_learning_rate: That of the average network.
     """
 
+    width: int = count()
+    depth: int = count(at_least=0)
+    network: NetworkMaker | None = checked(check_network)
+    optimizer: Optimizer | None = checked(check_optimizer)
+    episodes: int = count()
+    memory: int = count()
+    updates: int = count()
+    batch_size: int = count()
+    learning_rate: float = rate()
+    temperature: float = rate()
+    exploration: float = rate(at_most=1)
     anticipation: float = rate(at_most=1)
     probing: float = rate(at_most=1)
     reservoir: int = count()
@@ -153,8 +166,8 @@ class NFSP(DeepQLearner):
         values_key, average_key = jax.random.split(key)
         decision = blank_observation(environment), jnp.zeros(environment.num_actions, jnp.float32)
         return NFSPKnowledge(
-            self.new_values(environment, values_key),
-            self.new_model(environment, average_key, learning_rate=self.average_learning_rate),
+            ActionValues.new(Trainer(self, environment), self.memory, values_key),
+            Trainer(self, environment, "average").new(average_key),
             ReservoirMemory.empty(decision, self.reservoir),
         )
 
@@ -173,13 +186,15 @@ class NFSP(DeepQLearner):
         exploration = jnp.where(probes, PROBE_EXPLORATION, self.exploration)
         episodes, responded = play_responses(
             environment,
-            self.response(environment, values, exploration),
-            average.network.lookup(environment, self.episodes * environment.max_steps, softmax),
+            values.response(environment, self.episodes, self.temperature, exploration),
+            average.network.actor(environment, self.episodes, softmax),
             jnp.where(probes[:, None], in_turn(environment, self.episodes, t), anticipates),
             play_key,
         )
-        informative = jnp.where(probes, responded, episodes.live)
-        values = self.learn_values(environment, values, episodes, informative, values_key)
+
+        values = values.remember(environment, episodes, jnp.where(probes, responded, episodes.live))
+        values = values.replay(Trainer(self, environment), values_key)
+
         decisions = episodes.observation, episodes.probabilities
         responses = responses.add(decisions, responded & ~probes, keep_key, self.recency)
 
@@ -188,13 +203,7 @@ class NFSP(DeepQLearner):
             log_policy = network.lookup(environment, self.average_batch_size, log_softmax)
             return -jnp.mean(jnp.sum(played * log_policy(observation), -1))
 
-        average = self.fit(
-            average,
-            loss,
-            average_key,
-            updates=self.average_updates,
-            learning_rate=self.average_learning_rate,
-        )
+        average = Trainer(self, environment, "average").fit(average, loss, average_key)
         return NFSPKnowledge(values, average, responses)
 
     def conclude(self, environment: jg.Environment, knowledge: NFSPKnowledge) -> NetworkPolicy:

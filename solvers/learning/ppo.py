@@ -1,22 +1,20 @@
-"""Proximal policy optimization in self-play.
-
-Axis letters: T steps, B episodes or samples, P players.
-"""
+"""Proximal policy optimization in self-play."""
 
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import jaxgames as jg
-from solvers.learning.learner import Presets, count, rate
-from solvers.learning.neural import Model, NeuralLearner
+from solvers.learning.learner import Learner, Presets, checked, count, rate
 from solvers.learning.parts.choices import log_softmax, of_action, softmax
-from solvers.learning.parts.episodes import of_mover, scan_steps, standardized
-from solvers.learning.parts.networks import Network, NetworkPolicy
-from solvers.learning.parts.optimizers import BRISK_MUON
-from solvers.learning.regression import live_batches
+from solvers.learning.parts.episodes import standardized
+from solvers.learning.parts.fitting import Model, Trainer
+from solvers.learning.parts.memories import live_batches
+from solvers.learning.parts.networks import Network, NetworkMaker, NetworkPolicy, check_network
+from solvers.learning.parts.optimizers import BRISK_MUON, Optimizer, check_optimizer
+from solvers.learning.parts.values import lambda_returns
 from solvers.protocol.hyperparameters import LinearSchedule
 
 
@@ -38,24 +36,7 @@ class Decision(NamedTuple):
     outcome: Float[Array, "*B"]
 
 
-def lambda_returns(
-    player: Int[Array, "T B"],
-    values: Float[Array, "T B"],
-    payoffs: Float[Array, "B P"],
-    trace_decay: ArrayLike,
-) -> Float[Array, "T B"]:
-    """At each step, a mix of the mover's ``values`` at its own later steps and its payoff."""
-
-    def look_back(ahead: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-        mover, value = step
-        mixed = (1 - trace_decay) * value[:, None] + trace_decay * ahead
-        moves = mover[:, None] == jnp.arange(ahead.shape[1])
-        return jnp.where(moves, mixed, ahead), of_mover(ahead, mover)
-
-    return scan_steps(look_back, payoffs, (player, values), reverse=True)
-
-
-class PPO(NeuralLearner):
+class PPO(Learner):
     """Proximal policy optimization (Schulman et al. 2017), with one policy that plays itself.
 
     Each iteration plays π_t, and takes gradient steps on min(ρ A, clip(ρ, 1 ± ε) A) + α H(π), where
@@ -63,6 +44,8 @@ class PPO(NeuralLearner):
     single-agent work the policy cycles. With a larger one it approaches a quantal response
     equilibrium, as deep MMD does (Rudolph et al. 2025). This is observed, not proved. How large
     depends on the game: 0.025 will do on Kuhn poker, and not on Goofspiel.
+
+    ``width``, ``depth``, ``network`` and ``optimizer`` are as for ``DQN``.
 
     Attributes:
         episodes: How many are played in an iteration.
@@ -76,6 +59,10 @@ class PPO(NeuralLearner):
         smoothing_rate: How far an iteration moves the returned weights towards the actor's.
     """
 
+    width: int = count()
+    depth: int = count(at_least=0)
+    network: NetworkMaker | None = checked(check_network)
+    optimizer: Optimizer | None = checked(check_optimizer)
     episodes: int = count()
     alpha: float = rate()
     clip: float = rate()
@@ -133,10 +120,8 @@ class PPO(NeuralLearner):
 
     def start(self, environment: jg.Environment, key: PRNGKeyArray) -> PPOKnowledge:
         actor_key, critic_key = jax.random.split(key)
-        actor = self.new_model(environment, actor_key, learning_rate=self.learning_rate)
-        critic = self.new_model(
-            environment, critic_key, outputs=1, learning_rate=self.critic_learning_rate
-        )
+        actor = Trainer(self, environment).new(actor_key)
+        critic = Trainer(self, environment, "critic").new(critic_key, outputs=1)
         return PPOKnowledge(actor, critic, actor.network)
 
     def learn(
@@ -165,13 +150,8 @@ class PPO(NeuralLearner):
             values = network.lookup(environment, self.batch_size)(batch.observation)
             return jnp.mean((values[:, 0] - batch.outcome) ** 2)
 
-        updates, critic_rate = self.updates, self.critic_learning_rate
-        actor = self.fit(
-            actor, policy_loss, actor_key, updates=updates, learning_rate=self.learning_rate
-        )
-        critic = self.fit(
-            critic, value_loss, critic_key, updates=updates, learning_rate=critic_rate
-        )
+        actor = Trainer(self, environment).fit(actor, policy_loss, actor_key)
+        critic = Trainer(self, environment, "critic").fit(critic, value_loss, critic_key)
         return PPOKnowledge(actor, critic, smoothed.toward(actor.network, self.smoothing_rate))
 
     def conclude(self, environment: jg.Environment, knowledge: PPOKnowledge) -> NetworkPolicy:

@@ -1,4 +1,4 @@
-"""PSRO whose responses are learned from play.
+"""PSRO whose responses are learned from play, and whose members are tables or networks.
 
 Axis letters: K slots.
 """
@@ -15,13 +15,23 @@ import jaxgames as jg
 from jaxgames.playing.episodes import choose
 from jaxgames.tracing import is_visible, nan_unless, varying
 from solvers.learning.dqn import DQN
-from solvers.learning.learner import LearnerState, Playable, Presets, count, preset_for
+from solvers.learning.learner import (
+    Learner,
+    LearnerState,
+    Playable,
+    Presets,
+    checked,
+    count,
+    preset_for,
+    rate,
+)
 from solvers.learning.parts.averages import Ensemble
 from solvers.learning.parts.choices import boltzmann
 from solvers.learning.parts.episodes import Actor, in_turn, play_responses, standardized
-from solvers.learning.parts.networks import NetworkPolicy
-from solvers.learning.parts.optimizers import BRISK_MUON
-from solvers.learning.q_network import ActionValues, DeepQLearner
+from solvers.learning.parts.fitting import Trainer
+from solvers.learning.parts.networks import NetworkMaker, NetworkPolicy, check_network
+from solvers.learning.parts.optimizers import BRISK_MUON, Optimizer, check_optimizer
+from solvers.learning.parts.values import ActionValues
 from solvers.numerics.simplex import solve_matrix
 from solvers.population import meta_solvers
 from solvers.population.psro import PSRO, PopulationState
@@ -30,6 +40,10 @@ from solvers.protocol.solver import Solver
 
 # By default a population's plans have at most so many entries.
 MAX_ENTRIES = 2**28
+# Greedy, but even among ties: so a new default network, the first member, plays uniformly.
+_BEST = functools.partial(boltzmann, temperature=0.0)
+# Multiples of the golden ratio spread evenly, so a short memory sees the whole meta-strategy.
+_GOLDEN = 0.618034
 
 
 class DeepPSRO(PSRO):
@@ -83,12 +97,6 @@ class DeepPSRO(PSRO):
         return self.meta_solver
 
 
-# Greedy, but even among ties: so a new default network, the first member, plays uniformly.
-_BEST = functools.partial(boltzmann, temperature=0.0)
-# Multiples of the golden ratio spread evenly, so a short memory sees the whole meta-strategy.
-_GOLDEN = 0.618034
-
-
 class PopulationKnowledge(NamedTuple):
     """What has been learned.
 
@@ -108,7 +116,7 @@ class PopulationKnowledge(NamedTuple):
         return NetworkPolicy(jax.tree.map(lambda stack: stack[slot], self.members.networks), _BEST)
 
 
-class SampledPSRO(DeepQLearner):
+class SampledPSRO(Learner):
     """PSRO from play alone (Lanctot et al. 2017), for two-player constant-sum games.
 
     An iteration is a round. It trains a DQN against the meta-strategy, adds its network to the
@@ -116,12 +124,25 @@ class SampledPSRO(DeepQLearner):
     ``DeepPSRO`` it keeps no table of infosets, so it suits a large game. It returns the exact
     policy that plays like the meta-strategy, so it needs a compiled one.
 
+    The settings up to ``exploration`` are those of ``DQN``.
+
     Attributes:
         oracle_iterations: The DQN's iterations in a round. Each has one responder and one opponent.
         simulations: The episodes behind each payoff of the empirical game.
         capacity: The most members. Beyond that, a new one replaces the least played.
     """
 
+    width: int = count()
+    depth: int = count(at_least=0)
+    network: NetworkMaker | None = checked(check_network)
+    optimizer: Optimizer | None = checked(check_optimizer)
+    episodes: int = count()
+    memory: int = count()
+    updates: int = count()
+    batch_size: int = count()
+    learning_rate: float = rate()
+    temperature: float = rate()
+    exploration: float = rate(at_most=1)
     oracle_iterations: int = count()
     simulations: int = count()
     capacity: int = count(at_least=2)
@@ -154,7 +175,6 @@ class SampledPSRO(DeepQLearner):
     }
 
     def check(self, game: Playable) -> None:
-        super().check(game)
         if not isinstance(game, jg.Game):
             raise jg.GameError("SampledPSRO needs a compiled game, to average its members exactly")
         constant = game.is_constant_sum()
@@ -163,7 +183,8 @@ class SampledPSRO(DeepQLearner):
 
     def start(self, environment: jg.Environment, key: PRNGKeyArray) -> PopulationKnowledge:
         values_key, play_key = jax.random.split(key)
-        values, slots = self.new_values(environment, values_key), self.capacity
+        values = ActionValues.new(Trainer(self, environment), self.memory, values_key)
+        slots = self.capacity
         knowledge = PopulationKnowledge(
             values,
             Ensemble.of(values.model.network, slots),
@@ -219,14 +240,15 @@ class SampledPSRO(DeepQLearner):
             slot = choose((offset + turn * _GOLDEN) % 1, knowledge.meta_strategy[1 - responder])
             episodes, responded = play_responses(
                 environment,
-                self.response(environment, values, self.exploration),
+                values.response(environment, self.episodes, self.temperature, self.exploration),
                 _actor(environment, knowledge, slot, self.episodes),
                 jnp.broadcast_to(jnp.arange(2) == responder, (self.episodes, 2)),
                 play_key,
             )
-            return varying(self.learn_values(environment, values, episodes, responded, replay_key))
+            values = values.remember(environment, episodes, responded)
+            return varying(values.replay(Trainer(self, environment), replay_key))
 
-        values = knowledge.values._replace(memory=knowledge.values.memory.cleared())
+        values = knowledge.values.forget()
         return jax.lax.fori_loop(0, self.oracle_iterations, train, varying(values, environment))
 
     def _simulate(

@@ -13,8 +13,8 @@ from jax.extend.core import jaxprs_in_params
 import jaxgames as jg
 import solvers
 from jaxgames.tracing import tuned_for
+from solvers.learning.actor_critic import DeepMMD
 from solvers.learning.deep_cfr import DeepCFR
-from solvers.learning.deep_mmd import DeepMMD
 from solvers.learning.fsp import FSP
 from solvers.learning.mccfr import MCCFR
 from solvers.learning.nfsp import NFSP

@@ -13,10 +13,11 @@ import jaxgames as jg
 import solvers
 from solvers.learning import learner
 from solvers.learning import psro as deep_psro
-from solvers.learning.escher import ESCHER
-from solvers.learning.ppo import PPO, lambda_returns
+from solvers.learning.dream import ESCHER
+from solvers.learning.parts.fitting import merge
+from solvers.learning.parts.values import lambda_returns
+from solvers.learning.ppo import PPO
 from solvers.learning.psro import DeepPSRO, SampledPSRO
-from solvers.learning.regression import merge
 from solvers.solving import checked_budget
 
 KEY, KUHN = jax.random.key(0), jg.load("kuhn_poker")

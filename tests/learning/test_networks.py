@@ -1,6 +1,8 @@
 """Optimizers and modules of the user's, on a small regression."""
 
+import dataclasses
 import functools
+from unittest import mock
 
 import flax.linen as nn
 import jax
@@ -11,9 +13,12 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from solvers.learning.deep_mmd import DeepMMD
+from jaxgames.tracing import tuned_for
+from solvers.learning.actor_critic import DeepMMD
 from solvers.learning.dqn import DQN
-from solvers.learning.parts.optimizers import BRISK_MUON, stacked
+from solvers.learning.parts.fitting import Trainer
+from solvers.learning.parts.optimizers import BRISK_MUON, built
+from solvers.protocol.hyperparameters import with_fields
 
 KEY, GAME = jax.random.key(0), jg.load("matching_pennies")
 INPUTS = np.random.default_rng(0).normal(size=(8, 2)).astype(np.float32)
@@ -24,19 +29,22 @@ def loss(network, key):
     return jnp.mean((network(INPUTS) - 1) ** 2)
 
 
+def trained(optimizer, rates):
+    """The model after three steps at each of the rates."""
+    learner = DQN(optimizer=optimizer, network=LINEAR, updates=3).preset(GAME)
+
+    def trainer(rate):
+        return Trainer(with_fields(learner, learning_rate=rate), jg.environment(GAME))
+
+    def fit(model, rate):
+        return trainer(rate).fit(model, loss, KEY), None
+
+    return jax.lax.scan(fit, trainer(rates[0]).new(KEY), rates)[0]
+
+
 def fitted(optimizer, *rates):
-    """The weights after three steps at each of the rates."""
-    learner = DQN(optimizer=optimizer, network=LINEAR)
-
-    @jax.jit
-    def run(rates):
-        def fit(model, rate):
-            return learner.fit(model, loss, KEY, updates=3, learning_rate=rate), None
-
-        model = learner.new_model(jg.environment(GAME), KEY, learning_rate=rates[0])
-        return jax.lax.scan(fit, model, rates)[0].network.weights["params"]["kernel"]
-
-    return run(np.float32(rates))
+    model = jax.jit(functools.partial(trained, optimizer))(np.float32(rates))
+    return model.network.weights["params"]["kernel"]
 
 
 def test_an_optimizer_with_injected_hyperparameters_follows_the_learning_rate():
@@ -93,7 +101,9 @@ def test_only_params_are_trained_and_an_optimizer_may_hold_a_key_or_infinity():
     ("settings", "message"),
     [
         ({"optimizer": optax.scale}, "steps up the gradient"),
+        ({"optimizer": optax.scale_by_adam}, "steps up the gradient"),
         ({"optimizer": optax.scale_by_adam()}, "steps up the gradient"),
+        ({"optimizer": optax.clip(1.0)}, "steps up the gradient"),
         ({"optimizer": optax.constant_schedule(0.1)}, "a schedule belongs in learning_rate"),
         ({"network": lambda _: nn.BatchNorm(False)}, "use LayerNorm"),
         ({"network": lambda _: nn.Dropout(0.5, deterministic=False)}, "leave out Dropout"),
@@ -106,19 +116,20 @@ def test_what_cannot_learn_is_refused_with_its_cause(settings, message):
         solvers.solve(GAME, DQN(**{"network": nn.Dense} | settings), key=KEY)
 
 
-def test_an_optimizer_that_climbs_by_a_traced_number_diverges():
-    def status(step):
-        learner = DQN(network=nn.Dense, optimizer=optax.scale(step))
-        return learner.status(GAME, learner.init(GAME, key=KEY))
+def test_a_chain_with_the_wrong_sign_diverges_and_one_that_overshoots_does_not():
+    @jax.jit
+    def final_loss(step):
+        optimizer = optax.chain(optax.trace(0.9), optax.scale(step))
+        return trained(optimizer, np.zeros(8, np.float32)).loss
 
-    found = jax.jit(jax.vmap(status))(jnp.array([-0.1, 0.1]))
-    assert found.tolist() == [solvers.Status.RUNNING, solvers.Status.DIVERGED]
+    assert np.isnan(final_loss(0.01))
+    assert 0 < final_loss(-0.8) < 1
 
 
 def test_a_learning_rate_beside_a_finished_optimizer_is_refused_unless_it_is_the_presets():
-    DQN(optimizer=optax.adam(0.1)).preset(GAME).check(GAME)
+    dataclasses.replace(DQN(optimizer=optax.adam(0.1)).preset(GAME), depth=0)
     with pytest.raises(ValueError, match="DQN cannot use learning_rate"):
-        DQN(optimizer=optax.adam(0.1), learning_rate=0.01).check(GAME)
+        DQN(optimizer=optax.adam(0.1), learning_rate=0.01)
 
 
 @pytest.mark.parametrize("muon", [optax.contrib.muon, BRISK_MUON], ids=["plain", "brisk"])
@@ -127,15 +138,17 @@ def test_the_stacked_muon_of_an_accelerator_takes_the_steps_of_optax(muon):
     gradients = [random.normal(size=(3, *shape)) for shape in [(9, 4), (5, 6), (4, 2), (4,)]]
     gradients[2][0] = 0
 
-    @functools.partial(jax.jit, static_argnums=0)
-    def steps(factory, gradients):
-        optimizer, weights = factory(0.1), [leaf[0] for leaf in gradients]
+    def steps(platform):
+        with tuned_for(mock.Mock(platform=platform)):
+            optimizer, weights = built(muon, 0.1), [leaf[0] for leaf in gradients]
 
         def step(state, gradient):
             return optimizer.update(gradient, state, weights)[::-1]
 
-        return jax.lax.scan(step, optimizer.init(weights), gradients)
+        run = jax.jit(lambda gradients: jax.lax.scan(step, optimizer.init(weights), gradients))
+        return run(gradients), str(run.trace(gradients).jaxpr)
 
-    assert stacked(muon) is not muon
-    close = functools.partial(np.testing.assert_allclose, atol=1e-5)
-    jax.tree.map(close, steps(stacked(muon), gradients), steps(muon, gradients))
+    (stacked, ours), (plain, theirs) = steps("gpu"), steps("cpu")
+    assert "f32[3,5,9]" in ours
+    assert "f32[3,5,9]" not in theirs
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), stacked, plain)

@@ -12,12 +12,11 @@ import pytest
 
 import jaxgames as jg
 import solvers
+from solvers.learning.actor_critic import DeepMMD, NeuRD
 from solvers.learning.armac import ARMAC
 from solvers.learning.deep_cfr import SDCFR, DeepCFR
-from solvers.learning.deep_mmd import DeepMMD
 from solvers.learning.dream import DREAM
 from solvers.learning.mccfr import MCCFR
-from solvers.learning.neurd import NeuRD
 from solvers.learning.parts.averages import Ensemble, History
 from solvers.learning.parts.choices import match_regrets
 from solvers.learning.parts.networks import Network, NetworkPolicy

@@ -10,12 +10,12 @@ import pytest
 
 import jaxgames as jg
 from solvers.learning import armac
-from solvers.learning.actor_critic import estimate_values
 from solvers.learning.deep_cfr import DeepCFR
 from solvers.learning.mccfr import MCCFR
 from solvers.learning.parts.choices import softmax
+from solvers.learning.parts.fitting import Example, cross_entropy, merge, squared_errors
 from solvers.learning.parts.traversals import sample_externally, sample_outcomes
-from solvers.learning.regression import Example, cross_entropy, merge, squared_errors
+from solvers.learning.parts.values import estimate_values
 
 REPEATS, TRAVERSALS = 300, 200
 UNIFORM = np.full((48, 2), 0.5, np.float32)

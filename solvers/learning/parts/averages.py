@@ -1,4 +1,4 @@
-"""The networks of past iterations, which together stand for an average policy."""
+"""Averaging: past networks that together stand for a policy, as a mixture or as an ensemble."""
 
 import dataclasses
 from collections.abc import Callable

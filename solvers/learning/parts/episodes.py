@@ -1,4 +1,4 @@
-"""What value-based learners make of play: who explores, and each player's own transitions."""
+"""Collecting whole episodes: who responds in them, and each player's own transitions."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

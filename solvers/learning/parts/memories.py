@@ -1,10 +1,11 @@
-"""Circular and reservoir memories: pytrees that take a batch of items at a time.
+"""Storing: circular and reservoir memories, an iteration's own steps, and running sums.
 
 An item is any pytree of arrays. A batch comes with a mask, since episodes are padded; the mask's
 axes are the batch's leading axes, and items arrive in its row-major order.
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -16,6 +17,10 @@ from jaxgames.layouts.gathers import stored
 # A reservoir counts items exactly up to here. Each further unit of its count stands for a factor
 # of exp(COARSE / MAX_SEEN), so the rest of an int32 is room for 10²³ items.
 MAX_SEEN, COARSE = 2**31 - 2**24, 2**12
+# Up to this iteration a term keeps at least eight of its bits in a float32 sum.
+PLAIN_ITERATIONS = 2**16
+# The fractional part of the golden ratio, in 32 bits. Its multiples spread evenly.
+GOLDEN = 0x9E3779B9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,6 +133,29 @@ class ReservoirMemory(Memory):
         )
 
 
+def live_batches(steps: Any, live: Bool[Array, "T B"], size: int) -> Callable[[PRNGKeyArray], Any]:
+    """Draws ``size`` of the steps that took place, with replacement."""
+    places = jnp.arange(live.size, dtype=jnp.int32)
+    memory = CircularMemory.empty(places[0], live.size).add(places, live)
+    columns = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), steps)
+
+    def draw(key: PRNGKeyArray) -> Any:
+        chosen = memory.sample(key, size)
+        return jax.tree.map(lambda column: jnp.take(column, chosen, 0, mode="clip"), columns)
+
+    return draw
+
+
+def added(total: Float[Array, "*S"], term: Float[Array, "*S"], t: Int[Array, ""]) -> Array:
+    """``total + term`` in iteration ``t``.
+
+    Rounding to the nearest float would lose every term below half of the sum's last digit. So late
+    in a run each is shifted by up to half a digit either way, which makes it count on average.
+    """
+    shift = (t.astype(jnp.uint32) * jnp.uint32(GOLDEN)).astype(jnp.int32) / 2.0**32
+    return total + (term + jnp.where(t > PLAIN_ITERATIONS, shift, 0) * jnp.spacing(total))
+
+
 def _slots(item: Any, capacity: int) -> Any:
     return jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape), leaf.dtype), item)
 
@@ -148,19 +176,3 @@ def _below(key: PRNGKeyArray, limits: Int[Array, " B"]) -> Int[Array, " B"]:
     (a, b), (c, d) = ((word >> 16, word & 0xFFFF) for word in (bits, limits))
     middle = a * d + (b * d >> 16)
     return (a * c + (middle >> 16) + ((middle & 0xFFFF) + b * c >> 16)).astype(jnp.int32)
-
-
-# Up to this iteration a term keeps at least eight of its bits in the sum.
-PLAIN_ITERATIONS = 2**16
-# The fractional part of the golden ratio, in 32 bits. Its multiples spread evenly.
-GOLDEN = 0x9E3779B9
-
-
-def added(total: Float[Array, "*S"], term: Float[Array, "*S"], t: Int[Array, ""]) -> Array:
-    """``total + term`` in iteration ``t``.
-
-    Rounding to the nearest float would lose every term below half of the sum's last digit. So late
-    in a run each is shifted by up to half a digit either way, which makes it count on average.
-    """
-    shift = (t.astype(jnp.uint32) * jnp.uint32(GOLDEN)).astype(jnp.int32) / 2.0**32
-    return total + (term + jnp.where(t > PLAIN_ITERATIONS, shift, 0) * jnp.spacing(total))

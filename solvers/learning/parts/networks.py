@@ -11,6 +11,10 @@ import optax
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 import jaxgames as jg
+from solvers.learning.parts.episodes import Actor
+
+# Builds a module from its number of outputs.
+NetworkMaker = Callable[[int], nn.Module]
 
 
 class MLP(nn.Module):
@@ -56,9 +60,39 @@ class Network:
         environment: jg.Environment,
         uses: int,
         rule: Callable[[Array, Array], Array] = lambda outputs, legal: outputs,
-    ) -> Callable[[Any], Array]:
+    ) -> Actor:
         """``rule(outputs, legal)`` as a function of about ``uses`` observations, in batches."""
         return environment.lookup(lambda features, legal: rule(self(features), legal), uses)
+
+    def actor(
+        self, environment: jg.Environment, episodes: int, rule: Callable[[Array, Array], Array]
+    ) -> Actor:
+        """The ``lookup`` for all the steps of about so many episodes."""
+        return self.lookup(environment, episodes * environment.max_steps, rule)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class NetworkPolicy:
+    """A policy for a game too large for a table. ``rule`` turns outputs into probabilities."""
+
+    network: Network
+    rule: Callable[[Array, Array], Array] = dataclasses.field(metadata={"static": True})
+
+    def apply(
+        self, features: Float[Array, "*B F"], legal: Bool[Array, "*B A"]
+    ) -> Float[Array, "*B A"]:
+        """The probability of each action."""
+        return self.rule(self.network(features), legal)
+
+
+def check_network(learner: Any, name: str) -> None:
+    """Refuses a setting that is no ``NetworkMaker``."""
+    if isinstance(network := getattr(learner, name), nn.Module) or not callable(network):
+        raise ValueError(
+            f"{type(learner).__name__}: {name} must be a function from a number of outputs to a "
+            f"flax module, such as flax.linen.Dense, not a {type(network).__name__}"
+        )
 
 
 def new_network(
@@ -80,18 +114,3 @@ def new_network(
     if "params" not in network.weights:
         raise ValueError('network has nothing to train: its weights must be in "params"')
     return network
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class NetworkPolicy:
-    """A policy for a game too large for a table. ``rule`` turns outputs into probabilities."""
-
-    network: Network
-    rule: Callable[[Array, Array], Array] = dataclasses.field(metadata={"static": True})
-
-    def apply(
-        self, features: Float[Array, "*B F"], legal: Bool[Array, "*B A"]
-    ) -> Float[Array, "*B A"]:
-        """The probability of each action."""
-        return self.rule(self.network(features), legal)

@@ -1,4 +1,4 @@
-"""Samples a part of the game tree, and estimates counterfactual values from it.
+"""Collecting a sample of the game tree, and estimating counterfactual values from it.
 
 One player, the traverser, tries actions that the policy may not. Chance and the others are sampled
 as they play, so their reach cancels out of every estimate (Lanctot et al. 2009).
