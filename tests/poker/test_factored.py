@@ -9,8 +9,7 @@ import jaxgames as jg
 import solvers
 from jaxgames import sweeps
 from jaxgames.games.leduc_poker import factored_leduc
-from jaxgames.poker import river_poker, rivers
-from solvers.registry import SOLVERS, family
+from jaxgames.poker import hand_table, river_poker, rivers
 
 # Blockers, splits, hands in both ranges, and a hand that only one opponent's hand can meet.
 NARROW = {
@@ -20,11 +19,6 @@ NARROW = {
     "ranges": ["AhAs:0.7,AQs:0.9,KdQd,9h8h:0.4,AhKs:0.3", "AhAs:0.6,AhQh,AsQc:0.8,AhTd:0.35"],
 }
 ONE_BET = {"pot": 100, "bets": [0.5], "raises": 0}
-TABULAR_SOLVERS = [
-    name
-    for group in ("regret", "fictitious", "regularized", "population")
-    for name in family(group)
-]
 
 
 def random_policy(game, seed):
@@ -47,7 +41,7 @@ def measure(game, policy):
     # Where all regrets are zero and two actions tie, rounding alone would pick the next policy.
     start = start._replace(regret=jax.tree.map(lambda rows: 0.01 * rows, start.current))
     state = jax.lax.fori_loop(0, 20, lambda _, state: solver.step(game, state), start)
-    totals = jg.expected_values(game, policy), jg.deviation_gains(game, policy)
+    totals = sweeps.values_and_gains(game, sweeps.policy_vectors(game, policy))
     tables = (
         jg.counterfactual_values(game, policy),
         jg.reach_probabilities(game, policy),
@@ -100,25 +94,14 @@ def test_the_rivers_of_a_turn_solve_as_one_batch():
     spot = {**ONE_BET, "ranges": ["55+,A2s+,KQ,98s", "77+,AJ+,K9s+,86s"]}
     games = river_poker(boards, **spot)
     chex.assert_trees_all_equal(games, jg.stack([river_poker(board, **spot) for board in boards]))
-    together = solvers.solve(games, solver, 10)
+    together = jax.device_get(solvers.solve(games, solver, 10))
     assert together.values.shape == (48, 2)
     for index in (0, 29, 47):
-        alone = solvers.solve(river_poker(boards[index], **spot), solver, 10)
-        np.testing.assert_allclose(together.values[index], alone.values, atol=1e-5 * spot["pot"])
-        np.testing.assert_allclose(
-            together.nash_conv[index], alone.nash_conv, atol=1e-5 * spot["pot"]
+        # The tables of hands work a value out again, on the host.
+        root = hand_table(
+            river_poker(boards[index], **spot), [own[index] for own in together.policy]
         )
-
-
-@pytest.mark.parametrize("name", TABULAR_SOLVERS)
-def test_every_tabular_solver_steps_without_a_table_of_terminals(name):
-    game, solver = factored_leduc(3, 1), SOLVERS[name]()
-
-    def one_step(game):
-        game = sweeps.prepare(game)
-        return solver.policy(game, solver.step(game, solver.init(game, key=jax.random.key(0))))
-
-    chex.assert_trees_all_equal_shapes(jax.eval_shape(one_step, game), game.legal)
+        assert root["share"] @ root["ev"] - 50 == pytest.approx(together.values[index, 0], abs=1e-3)
 
 
 @pytest.mark.parametrize("build", [river_poker, lambda: factored_leduc(3, 1)])

@@ -129,7 +129,7 @@ def brute_force(game, line, player, hand):
 @pytest.mark.parametrize("line", ["check bet50", "bet50 call Jd", "check check 7s check bet50"])
 def test_a_table_equals_a_walk_over_the_real_cards(line, player):
     game, policy = played("turn")
-    assert len(game.structure.symmetries) == 6
+    assert len(game.structure.deal.symmetries) == 6
     table = poker.hand_table(game, policy, line, player=player)
     shown = TURN["board"] + line
     held = np.array(HAND_NAMES)[poker.parse_range(TURN["ranges"][player]) > 0]

@@ -40,6 +40,7 @@ TURN = {
 }
 TURN |= {"bets": "50%", "raises": "a"}
 RAKE = {"rake": 0.1, "rake_cap": 2.5}
+SMALL = {"turn": TURN | RAKE, "flop": FLOP}
 
 
 @functools.cache
@@ -104,23 +105,29 @@ def against_uniform(game):
     return values, values + gains
 
 
-@pytest.mark.parametrize(
-    "spot",
-    [TURN | RAKE, TURN | {"merge_suits": False}, FLOP],
-    ids=["raked turn", "turn without merging", "flop"],
-)
-def test_a_small_spot_equals_its_plain_tree(spot, x64):
+def learned(game):
     """MMD takes the same steps with merged suits, and does not jump at ties as CFR does."""
-    game = postflop(**spot)
-    tree = jg.compile_game(PlainRules(game, spot))
-    found, expected = (solvers.solve(own, solvers.MMD(0.5, 0.3), 5) for own in (game, tree))
+    return jax.device_get(solvers.solve(game, solvers.MMD(0.5, 0.3), 5))
+
+
+@functools.cache
+def plain(name):
+    """A spot's tree and its result, in float64."""
+    tree = jg.compile_game(PlainRules(postflop(**SMALL[name]), SMALL[name]))
+    return tree, learned(tree)
+
+
+@pytest.mark.parametrize(("name", "merged"), [("turn", True), ("turn", False), ("flop", True)])
+def test_a_small_spot_equals_its_plain_tree(name, merged, x64):
+    game, (tree, expected) = postflop(**SMALL[name], merge_suits=merged), plain(name)
+    found = learned(game)
     np.testing.assert_allclose(found.values, expected.values, atol=1e-10)
     np.testing.assert_allclose(found.nash_conv, expected.nash_conv, atol=1e-10)
     assert bool(found.guaranteed) == bool(expected.guaranteed)
     for player in range(2):
         rows = {name: row for row, name in enumerate(tree.infosets(player))}
         pairs = [(k, rows[name]) for k, name in enumerate(game.infosets(player)) if name in rows]
-        assert len(pairs) == len(rows) or spot.get("merge_suits", True)
+        assert len(pairs) == len(rows) or merged
         ours, theirs = np.transpose(pairs)
         ours, theirs = (
             np.asarray(found.policy[player])[ours],
@@ -131,8 +138,8 @@ def test_a_small_spot_equals_its_plain_tree(spot, x64):
 
 def test_every_way_through_the_boards_gives_the_same_values(x64, monkeypatch):
     """In turns that overlap, by running sums, and with the three sweeps apart."""
-    game = postflop(**TURN, **RAKE)
-    expected = against_uniform(game)
+    game, (_, expected) = postflop(**TURN, **RAKE), plain("turn")
+    policy = learned(game).policy
     size = game.treeplexes[0].layout.streets[-1].place.shape
     monkeypatch.setattr(boards, "CPU_ENTRIES", 4 * size[0] * size[1])
     monkeypatch.setattr(hand_sums, "MAX_HANDS_FOR_PAIRS", 0)
@@ -140,12 +147,14 @@ def test_every_way_through_the_boards_gives_the_same_values(x64, monkeypatch):
     @jax.jit
     def apart(game):
         game = sweeps.prepare(game)
-        plans = sweeps.plans_of(game, sweeps.policy_vectors(game, None))
+        plans = sweeps.plans_of(game, sweeps.policy_vectors(game, policy))
         payoffs = [sweeps.across(game, p, plans) for p in range(2)]
         best = [sweeps.at_root(game, p, sweeps.up_max(game, p, x)) for p, x in enumerate(payoffs)]
         return [(x * y).sum() for x, y in zip(plans, payoffs, strict=True)], best
 
-    np.testing.assert_allclose(apart(game), expected, atol=1e-10)
+    values, best = np.array(apart(game))
+    np.testing.assert_allclose(values, expected.values, atol=1e-10)
+    np.testing.assert_allclose((best - values).sum(), expected.nash_conv, atol=1e-10)
 
 
 @pytest.fixture(scope="module")
@@ -179,10 +188,13 @@ def test_another_board_of_the_same_pattern_compiles_nothing_new():
 
 
 def test_ranges_batch_and_differentiate(x64):
-    game = postflop(**TURN, **RAKE)
+    """The tables of hands give the values on either side."""
+    game = postflop(**TURN | {"raises": ""}, **RAKE)
+    policy = [own.uniform(float) for own in game.treeplexes]
     direction = np.stack([jg.poker.parse_range("QhJh"), jg.poker.parse_range("5s4s,5d4d")])
     games = game.with_ranges(game.ranges - 1e-5 * direction * np.array([1, -1])[:, None, None])
-    lower, upper = jax.vmap(against_uniform)(games)[0][:, 0]
+    roots = (jg.poker.hand_table(jax.tree.map(itemgetter(k), games), policy) for k in range(2))
+    lower, upper = (root["share"] @ root["ev"] for root in roots)
     slope = jax.jit(jax.grad(lambda ranges: against_uniform(game.with_ranges(ranges))[0][0]))(
         game.ranges
     )
@@ -217,7 +229,8 @@ def test_a_game_takes_the_ranges_of_the_hands_that_it_was_built_with():
 
 
 @pytest.mark.parametrize(
-    "name", [*family("fictitious"), *family("regularized"), *family("population"), "cfr"]
+    "name",
+    [*family("fictitious"), *family("regularized"), *family("population"), *family("regret")],
 )
 def test_every_kind_of_tabular_solver_steps(name):
     game, solver = (

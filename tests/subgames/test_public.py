@@ -14,7 +14,6 @@ from jaxgames.poker.sizes import UNKNOWN
 from jaxgames.rules.tree import CHANCE
 from tests.subgames.histories import Histories, random_policies
 
-# The spot and the solves are those of the manual, whose compiled programs they share.
 SPOT = {"pot": 100, "stack": 150, "ranges": ["AA,76s", "JTs"]}
 COARSE, FINE = {"flop": "50%", "river": "a"}, {"turn": "25%, a", "river": "a"}
 
@@ -92,8 +91,8 @@ def test_safe_solving_of_a_factored_game_is_safe_in_its_tree():
     assert {game.infoset_name(1, row).split()[1] for row in np.flatnonzero(changed)} == {"1x2"}
 
 
-def test_a_flop_is_solved_coarsely_and_then_one_turn_finely(flop):
-    blueprint, line = solvers.solve(flop, target=0.6).policy, "bet50 call Kc"
+def test_one_turn_of_a_coarse_flop_is_solved_finely(flop):
+    blueprint, line = mixed_policy(flop), "bet50 call Kc"
     result = solvers.resolve(flop, blueprint, (0, line), bets=FINE, target=0.05)
     assert [*poker.action_frequencies(result.game, result.policy)] == ["check", "bet50", "all-in"]
     assert result.error <= 0.05
@@ -189,7 +188,7 @@ def test_a_subgame_that_is_never_reached_is_refused_or_nan(spec, at):
     with pytest.raises(jg.GameError, match="never reaches"):
         jg.subgame(game, first, (1, at))
     subgame = jax.jit(lambda policy: jg.subgame(game, policy, (1, at)))(first)
-    assert np.isnan(next(iter(subgame.numbers().values()))).all()
+    assert np.isnan(subgame.tables[subgame.structure.deal.tables[0]]).all()
 
 
 @pytest.mark.parametrize(
