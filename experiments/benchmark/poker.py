@@ -16,7 +16,8 @@ from experiments.benchmark.timing import timed
 from experiments.benchmark.worker import peak_bytes
 from experiments.harness import Experiment, Table, argument_parser, figure
 from jaxgames.forms.public.deals import Deck
-from jaxgames.forms.public.game import FactoredGame, factored_structure
+from jaxgames.forms.public.game import PublicGame
+from jaxgames.forms.public.structure import public_structure
 from jaxgames.poker import river_poker, rivers
 
 POT = 100
@@ -103,14 +104,16 @@ def river_iteration(cards: int, iterations: int, seed: int) -> dict[str, Any]:
     """Hold'em has one number of hands, so this puts the river's betting on another deck."""
     river: Any = river_poker(**BETTING)
     deck = Deck(tuple(f"[{card}]" for card in range(cards)), suits=1, hand_size=2)
-    structure = factored_structure(river.structure.betting, deck, f"river with {cards} cards")
+    structure = public_structure(river.structure.tree, deck, f"river with {cards} cards")
     hands = math.comb(cards, 2)
     strength = np.random.default_rng(seed).integers(1, hands // 4, (hands, 1))
-    game = FactoredGame.from_arrays(structure, np.ones((2, hands)), strength, river.stakes)
+    game = PublicGame.of(
+        structure, ranges=np.ones((2, hands)), strength=strength, stakes=river.stakes
+    )
     return cfr_iteration(game, iterations)
 
 
-def cfr_iteration(game: FactoredGame, iterations: int) -> dict[str, Any]:
+def cfr_iteration(game: PublicGame, iterations: int) -> dict[str, Any]:
     """The cost of an iteration, as the mean over a whole solve, and the memory of that solve."""
     solve = jax.jit(lambda game: solvers.solve(game, solvers.CFR(), iterations).nash_conv)
     compiled = solve.lower(game).compile()

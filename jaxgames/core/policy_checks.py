@@ -14,7 +14,7 @@ from jaxgames.errors import GameError
 from jaxgames.tracing import is_visible, nan_unless
 
 Policy = tuple[Float[Array, "*#batch I A"], ...]
-
+"""One ``[infosets, actions]`` array of probabilities per player."""
 
 # Wide enough for probabilities rounded to three digits, and for finite differences.
 TOLERANCE = 5e-3

@@ -113,7 +113,7 @@ def unpack_game(header: Mapping[str, Any], arrays: Arrays, load: Callable[[str],
     arrays = {k: v.astype(np.float64) if v.dtype.kind == "f" else v for k, v in arrays.items()}
     try:
         # Earlier releases gave these two public games forms of their own.
-        if header["form"] in {"bidding", "postflop"} - FORMS.keys():
+        if header["form"] in ("bidding", "postflop"):
             header = {**header, "form": "factored"}
         if header["form"] not in FORMS:
             raise GameError(

@@ -13,6 +13,7 @@ from jaxgames.layouts import gathers
 from jaxgames.layouts.gathers import stored, stored_on_cpu, with_lanes
 
 Vector = Float[Array, "_ *L"]
+"""One number for each sequence of a player, in a private order."""
 Columns = Float[Array, "actions infosets *L"]
 PerInfoset = Float[Array, "infosets *L"]
 Legal = Bool[np.ndarray | Array, "actions infosets ..."]

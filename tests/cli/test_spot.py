@@ -8,7 +8,7 @@ import pytest
 
 import jaxgames as jg
 from jaxgames.core import policy_checks
-from jaxgames.forms.public.game import PostflopGame
+from jaxgames.forms.public.game import PublicGame
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,7 @@ def spot(jaxgames):
 
 
 def test_info_builds_nothing(jaxgames, monkeypatch):
-    monkeypatch.delattr(PostflopGame, "deal")
+    monkeypatch.delattr(PublicGame, "of")
     assert re.search(r"memory +about .* GB, or .* GB in 16 bits", jaxgames("info", "spot.toml").out)
     assert jaxgames("info", "spot.toml", "--json").json["boards"] == [1, 35]
     call = "postflop('Ah8h3h2c', pot=100, stack=50, ranges=['AA', '88'])"

@@ -10,12 +10,12 @@ import solvers
 from jaxgames import sweeps
 from jaxgames.forms.locked import structure
 from jaxgames.forms.locked.game import LockedGame
-from jaxgames.forms.public.game import postflop_structure
+from jaxgames.forms.public.structure import public_structure
 
 
 def turn():
     """Spades, diamonds and clubs are alike, so some hands stand in for others."""
-    postflop_structure.cache_clear()
+    public_structure.cache_clear()
     return jg.poker.postflop("Ah8h3h2h", pot=10, stack=20, ranges=["KK", "QQ,JTs"], raises="a")
 
 

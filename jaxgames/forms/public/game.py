@@ -222,9 +222,3 @@ def _unnamed_deal(structure: Mapping[str, Any]) -> str:
     if "deck" in structure:
         return "river" if structure["deck"]["hand_size"] == 2 else "deck"
     return "joint" if "bids" in structure else "postflop"
-
-
-FactoredGame = PublicGame
-PostflopGame = PublicGame
-factored_structure = public_structure
-postflop_structure = public_structure
