@@ -96,7 +96,7 @@ def _check_fit(game: Game, suffix: str, outcomes: bool) -> None:
         raise GameError(f"{suffix} holds one game; save a batch as .npz")
     if game.unlocked is not game:
         raise GameError(f"{suffix} holds no locks; save the game as .npz, or save its base")
-    if game.variant == "padded":
+    if game.action_masks is not None:
         raise GameError(f"{suffix} holds no padding; use .npz, or save the game that was padded")
     if game.tree is None and not game.is_normal_form:
         raise GameError(f"{suffix} holds no {game.form} game; use .npz, or {game.way_to_a_tree}")

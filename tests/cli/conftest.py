@@ -1,6 +1,7 @@
 import json
 from typing import NamedTuple
 
+import jax
 import pytest
 
 from solvers.cli import main
@@ -15,6 +16,15 @@ class Outcome(NamedTuple):
     def json(self):
         assert self.status == 0, self.err
         return json.loads(self.out)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_compiling():
+    """These tests are about what is said of tiny games, not about the machine code."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
 
 
 @pytest.fixture

@@ -158,13 +158,17 @@ def test_a_batch_gives_lists_or_a_summary(solve):
     assert re.search(r"gap +median .*\nvalues +mean", solve("stackelberg", "--batch", 3).out)
 
 
-def test_a_run_that_ends_far_from_an_equilibrium_points_to_the_concepts(jaxgames, monkeypatch):
-    def notes(payoffs, iterations):
-        Path("game.nfg").write_text(HEAD + payoffs)
-        return jaxgames("solve", "game.nfg", "--iterations", iterations).out
+def test_a_general_sum_run_has_no_guarantee_and_may_point_to_the_concepts(jaxgames, monkeypatch):
+    def notes(iterations):
+        return jaxgames("solve", "game.nfg", "--iterations", iterations, "--x64").out
 
-    assert "far from an equilibrium: --concept nash" in notes(CHICKEN, 1)
-    assert "--concept" not in notes(CHICKEN, 1000)
-    assert "--concept" not in notes("3 -3  0 0  0 0  1 -1", 1)
+    Path("game.nfg").write_text(HEAD + CHICKEN)
+    out = notes(1)
+    assert "general-sum payoffs, convergence is not guaranteed" in out
+    assert "coarse correlated equilibrium" in out
+    assert "far from an equilibrium: --concept nash" in out
+    assert ("float64" in out, jg.load("game.nfg").dtype) == (True, np.float32)
+    assert "--concept" not in notes(1000)
+    assert "--concept" not in jaxgames("solve", "kuhn_poker", "--iterations", 1).out
     monkeypatch.setattr(reports, "MAX_UNKNOWNS", 5)
-    assert "--concept" not in notes(CHICKEN, 1)
+    assert "--concept" not in notes(1)

@@ -69,12 +69,11 @@ def test_convert_keeps_digits_that_float32_would_lose(jaxgames):
 
 def test_compare_draws_without_writing_over_an_earlier_picture(jaxgames):
     Path("compare.png").write_text("mine")
-    command = "compare", "kuhn_poker", "--solver", "dcfr", "--solver", "dcfr(gamma=0)"
+    # Both are the default solver with other numbers, and so share its program.
+    specs = [f"pdcfr_plus(alpha=2.3,gamma={gamma},prediction=0.15)" for gamma in (3.0, 0.0)]
+    command = "compare", "kuhn_poker", "--solver", specs[0], "--solver", specs[1]
     out = jaxgames(*command, "--iterations", 100).out
-    assert [line.split()[:2] for line in out.splitlines()[2:]] == [
-        ["dcfr", "100"],
-        ["dcfr(gamma=0)", "100"],
-    ]
+    assert [line.split()[:2] for line in out.splitlines()[2:]] == [[x, "100"] for x in specs]
     assert Path("compare.png").read_text() == "mine"
     assert Path("compare-2.png").read_bytes().startswith(b"\x89PNG")
 

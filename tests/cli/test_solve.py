@@ -41,19 +41,19 @@ def test_a_target_is_reached_or_is_said_to_be_missed(jaxgames):
     assert facts["status"] == "target reached"
     assert facts["nash_conv"] <= 1e-3
 
-    status, out, _ = jaxgames("solve", "kuhn_poker", "--target", 1e-12, "--iterations", 50)
+    status, out, _ = jaxgames("solve", "kuhn_poker", "--target", 1e-12, "--iterations", 40)
     assert status == 0
-    assert "not reached in 50 iterations" in out
+    assert "not reached in 40 iterations" in out
     assert "--x64" in out
-    out = jaxgames("solve", "kuhn_poker", "--target", 1e-4, "--iterations", 5).out
+    out = jaxgames("solve", "kuhn_poker", "--target", 1e-5, "--iterations", 20).out
     assert "allow more with --iterations" in out
 
 
 def test_a_batch_is_the_one_that_python_draws_from_the_seed(jaxgames):
     command = "solve", "biased_rps", "--batch", 16, "--seed", 3, "--solver", "cfr_plus"
     facts = jaxgames(*command, "--json", "--out", "p.npz").json
-    keys = jax.random.split(jax.random.key(3), 16)
-    games = jax.vmap(lambda key: jg.random_payoffs(key, jg.load("biased_rps"), zero_sum=True))(keys)
+    draw = jax.vmap(lambda key: jg.random_payoffs(key, jg.load("biased_rps"), zero_sum=True))
+    games = jax.jit(lambda: draw(jax.random.split(jax.random.key(3), 16)))()
     policy = jg.load_policy(games, "p.npz")
     rows, columns = (np.asarray(own)[:, 0] for own in policy)
     values = np.einsum("gpij,gi,gj->gp", games.payoffs, rows, columns)
@@ -61,14 +61,6 @@ def test_a_batch_is_the_one_that_python_draws_from_the_seed(jaxgames):
     assert max(facts["nash_conv"]) < 1e-3
     assert len(facts["policy"]) == 16
     assert re.search(r"batch of 16.*median .* worst", jaxgames(*command).out, re.S)
-
-
-def test_a_general_sum_game_is_said_to_have_no_guarantee_and_x64_does_not_linger(jaxgames):
-    out = jaxgames("solve", "shapley", "--solver", "cfr", "--iterations", 10, "--x64").out
-    assert "general-sum payoffs, convergence is not guaranteed" in out
-    assert "coarse correlated equilibrium" in out
-    assert "float64" in out
-    assert jg.load("shapley").dtype == np.float32
 
 
 def test_the_linear_program_against_a_lock_finds_the_best_response(jaxgames):
@@ -114,12 +106,11 @@ def test_a_diverged_learner_names_the_iteration_and_leaves_the_last_good_checkpo
     assert not Path("p.json").exists()
 
 
-def test_a_river_is_reported_in_chips_and_drawn_as_a_grid(jaxgames):
-    command = "solve", RIVER, "--iterations", 200, "--node", "bet100", "--plot", "grid.svg"
+def test_a_river_is_reported_in_chips(jaxgames):
+    command = "solve", RIVER, "--solver", "lp", "--node", "bet100"
     status, out, _ = jaxgames(*command)
     assert status == 0
     assert re.search(r"exploitability: .* chips = .*% of the pot", out)
     assert "at the root: check" in out
     # Against a pot-sized bet from a polarised range, a bluff-catcher calls half the time.
     assert float(re.search(r"after bet100: .*call ([\d.]+)%", out)[1]) == pytest.approx(50, abs=1)
-    assert "player 1 after bet100" in Path("grid.svg").read_text()

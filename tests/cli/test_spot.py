@@ -27,15 +27,16 @@ def test_info_builds_nothing(jaxgames, monkeypatch):
 
 def test_a_spot_is_solved_resumed_and_browsed(jaxgames, monkeypatch):
     command = "solve", "spot.toml", "--target", "0.3%", "--checkpoint", "run", "--out", "p.npz"
-    status, out, err = jaxgames(*command, "--node", "check check 7d", "--plot", "grid.svg")
+    picture = "--player", 1, "--plot", "grid.svg"
+    status, out, err = jaxgames(*command, "--node", "check check 7d", *picture)
     assert status == 0, err
     assert re.search(r"exploitability [\d.e-]+% of the pot", err)
     assert float(re.search(r"chips = (\S+)% of the pot\nat the root", out)[1]) <= 0.3
-    assert re.search(r"hand +weight +share +equity +ev +check +all-in +ev_check +ev_all-in", out)
-    assert "Ah 8h 3h 2c 7d: player 0 after check check 7d" in Path("grid.svg").read_text()
+    assert re.search(r"hand +weight +share +equity +ev\n8s8c", out)
+    assert "Ah 8h 3h 2c 7d: player 1 after check check 7d" in Path("grid.svg").read_text()
 
-    jaxgames(*command, "--player", 1, "--plot", "grid.svg")
-    assert "Ah 8h 3h 2c: player 1 at the root" in Path("grid.svg").read_text()
+    out = jaxgames("eval", "spot.toml", "p.npz", "--node", "check check 7d", "--top", 0).out
+    assert re.search(r"hand +weight +share +equity +ev +check +all-in +ev_check +ev_all-in", out)
 
     monkeypatch.setattr(policy_checks, "MAX_NAMES", 10)
     facts = jaxgames(*command, "--json", "--node", "check check", "--table", "cards.csv").json

@@ -7,6 +7,7 @@ from scipy import sparse
 
 import jaxgames as jg
 from jaxgames.io.gambit.efg import parse_efg
+from tests.io.figures import values_and_nash_conv, weighted_payoffs
 
 EFG = 'EFG 2 R "" { "A" "B" }\n'
 PENNIES = """EFG 2 R "Pennies, café" { "A" "B" }
@@ -20,35 +21,6 @@ p "" 2 1 0
 t "" 2
 t "" 1
 """
-
-
-def weighted_payoffs(game):
-    """The figures below are computed in NumPy, which spares a compilation per file."""
-    payoffs = np.asarray(game.payoffs).reshape(game.num_players, -1)
-    if game.form == "tree":
-        tree, chance, reach = game.tree, np.asarray(game.chance), [1.0]
-        for parent, action in zip(tree.parent[1:], tree.action[1:], strict=True):
-            is_chance = tree.player[parent] == -1
-            reach.append(reach[parent] * (chance[tree.row[parent], action] if is_chance else 1))
-        payoffs = payoffs * np.array(reach)[tree.terminals]
-    return payoffs
-
-
-def uniform_figures(game):
-    sequences, payoffs, plans = game.terminal_sequences(), weighted_payoffs(game), []
-    for own, last in zip(game.treeplexes, sequences, strict=True):
-        plan = [1.0]
-        for parent, count in zip(own.parent, own.num_actions, strict=True):
-            plan += [plan[parent] / count] * count
-        plans.append(np.array(plan)[last])
-    values, best = (payoffs * np.prod(plans, 0)).sum(1), []
-    for player, own in enumerate(game.treeplexes):
-        weights = payoffs[player] * np.prod(np.delete(plans, player, 0), 0)
-        q = np.bincount(sequences[player], weights, own.num_sequences)
-        for row in reversed(range(len(own.parent))):
-            q[own.parent[row]] += q[own.first[row] :][: own.num_actions[row]].max()
-        best.append(q[0])
-    return values, sum(best) - values.sum()
 
 
 def maximin_value(game):
@@ -83,7 +55,7 @@ def test_gambits_own_examples_have_the_expected_figures(shared, x64):
             continue
         game = jg.load(shared / "gambit" / name)
         assert [len(legal) for legal in game.legal] == figures["infosets"], name
-        values, nash_conv = uniform_figures(game)
+        values, nash_conv = values_and_nash_conv(game)
         assert values == pytest.approx(figures["uniform_values"], rel=1e-9, abs=1e-9), name
         assert nash_conv == pytest.approx(figures["uniform_nash_conv"], rel=1e-9, abs=1e-9), name
         if "value" in figures:
@@ -181,10 +153,11 @@ def test_files_as_people_save_them(write, encode):
         ("2 1 0", "3 1 0", "line 8, column 6: player 3 is not one of 1 to 2"),
         ('p "" 2 1 0', 'c "" 1 "" { "a" 0.5 "b" 0.4 } 0', "line 8, column 1: .* sum to 0.9"),
         ('t "" 1\n', 't "" 1\nt "" 1\n', "line 11, column 1: expected the end of the file"),
+        ('café" { "A"', '[jaxgames 1]" { "%E9"', "the %XX in the label '%E9' are not UTF-8"),
         ("EFG 2", "NFG 1", "line 1, column 1: expected 'EFG'"),
         ("EFG 2", "EFG 3", "line 1, column 5: expected version 2"),
     ],
-    ids=range(22),
+    ids=range(23),
 )
 def test_a_malformed_tree_is_refused_with_its_place(write, old, new, message):
     with pytest.raises(jg.GameError, match=rf"bad\.efg: .*{message}"):

@@ -1,11 +1,15 @@
 import re
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import jaxgames as jg
 from jaxgames.io.stored import identity
+from tests.io.figures import values_and_nash_conv
+
+ACCEPTED = Path(__file__).parent / "accepted_by_gambit"
 
 
 def saved(game, path, **options):
@@ -13,8 +17,10 @@ def saved(game, path, **options):
     return path
 
 
-def random_chance(game):
-    weights = np.random.default_rng(0).random(game.chance.shape) * (np.asarray(game.chance) > 0)
+def uneven_chance(game):
+    """With probabilities that are no short fractions."""
+    chance = np.asarray(game.chance)
+    weights = np.sqrt(np.arange(2, 2 + chance.size)).reshape(chance.shape) * (chance > 0)
     return game.with_chance(weights / weights.sum(1, keepdims=True))
 
 
@@ -78,7 +84,7 @@ def test_the_title_the_players_and_the_comment_come_back(tmp_path, write, headin
 def test_written_probabilities_sum_to_exactly_one(tmp_path):
     kuhn = jg.load("kuhn_poker")
     assert " 1/3 " in saved(kuhn, tmp_path / "g.efg").read_text()
-    game = random_chance(kuhn)
+    game = uneven_chance(kuhn)
     lines = saved(game, tmp_path / "g.efg").read_text().splitlines()
     rows = [re.findall(r'" ([\d./]+) ', line.split("{")[1]) for line in lines if line[:1] == "c"]
     assert [sum(map(Fraction, row)) for row in rows] == [1] * len(game.chance)
@@ -88,12 +94,11 @@ def test_written_probabilities_sum_to_exactly_one(tmp_path):
 def test_openspiel_reads_our_trees_as_the_same_games(tmp_path, x64, awkward_tree):
     pyspiel = pytest.importorskip("pyspiel")
     table = jg.normal_form(np.random.default_rng(0).normal(size=(3, 2, 3, 2)))
-    for game in (random_chance(jg.load("kuhn_poker")), awkward_tree, table):
+    for game in (uneven_chance(jg.load("kuhn_poker")), awkward_tree, table):
         theirs = pyspiel.load_efg_game(saved(game, tmp_path / "g.efg").read_text("utf-8"))
-        uniform, policy = pyspiel.UniformRandomPolicy(theirs), jg.uniform_policy(game)
+        uniform, (ours, nash_conv) = pyspiel.UniformRandomPolicy(theirs), values_and_nash_conv(game)
         values = pyspiel.expected_returns(theirs.new_initial_state(), uniform, -1, True)
-        assert values == pytest.approx(jg.expected_values(game, policy).tolist(), abs=1e-5)
-        nash_conv = float(jg.nash_conv(game, policy))
+        assert values == pytest.approx(ours, abs=1e-5)
         assert pyspiel.nash_conv(theirs, uniform) == pytest.approx(nash_conv, abs=1e-5)
 
 
@@ -108,19 +113,23 @@ def test_openspiel_reads_our_tables_as_the_same_games(tmp_path, x64):
         assert state.returns() == payoffs[:, *profile].tolist()
 
 
-def test_gambit_reads_what_we_write_as_the_same_games(tmp_path, x64, awkward_tree):
-    gambit = pytest.importorskip("pygambit")
-    for game in (random_chance(jg.load("kuhn_poker")), awkward_tree):
-        theirs = gambit.read_efg(str(saved(game, tmp_path / "g.efg")))
-        again = tmp_path / "again.efg"
-        again.write_text(theirs.to_efg(), "utf-8")
-        assert jg.load(again).fingerprint == game.fingerprint
-        np.testing.assert_allclose(jg.load(again).payoffs, game.payoffs)
-        np.testing.assert_allclose(jg.load(again).chance, game.chance)
-    payoffs = np.random.default_rng(0).normal(size=(3, 2, 3, 4))
-    for outcomes in (False, True):
-        path = saved(jg.normal_form(payoffs), tmp_path / "g.nfg", outcomes=outcomes)
-        np.testing.assert_array_equal(gambit.read_nfg(str(path)).to_arrays(dtype=float), payoffs)
+@pytest.mark.parametrize("name", ["chance.efg", "labels.efg", "payoffs.nfg", "outcomes.nfg"])
+def test_gambit_reads_what_we_write_as_the_same_games(tmp_path, x64, awkward_tree, name):
+    """pygambit 17.0.0b2 read each of these files, and wrote the game again as ``echo_<name>``.
+
+    If what we write changes, have it do that anew, by ``read_efg(path).to_efg()`` and the like.
+    """
+    payoffs = (np.arange(72).reshape(3, 2, 3, 4) - 30) / 7 * [1, 1e6, 1e-6, 1]
+    game = {
+        "chance.efg": uneven_chance(jg.load("kuhn_poker")),
+        "labels.efg": awkward_tree,
+    }.get(name, jg.normal_form(payoffs, actions=[('"a"', "b c"), "xyé", "1234"]))
+    path = saved(game, tmp_path / name, outcomes=name == "outcomes.nfg")
+    assert path.read_text("ascii") == (ACCEPTED / name).read_text("ascii")
+    echo = jg.load(ACCEPTED / f"echo_{name}")
+    np.testing.assert_array_equal(echo.payoffs, game.payoffs)
+    if name != "payoffs.nfg":  # Gambit sees no labels in that form.
+        assert identity(echo) == identity(game)
 
 
 @pytest.mark.parametrize("suffix", [".nfg", ".csv", ".npy"])

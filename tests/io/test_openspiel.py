@@ -6,6 +6,7 @@ import pytest
 import jaxgames as jg
 import solvers
 from jaxgames.io.openspiel.walk import information_state, observations, preorder
+from tests.io.figures import values_and_nash_conv
 
 pyspiel = pytest.importorskip("pyspiel")
 from open_spiel.python import policy as policies  # noqa: E402
@@ -41,9 +42,9 @@ def test_policies_round_trip_and_have_openspiels_values(spec, x64):
     policy = jg.policy_from_openspiel(game, theirs)
     root, players = in_turns.new_initial_state(), game.num_players
     values = expected_game_score.policy_value(root, [theirs] * players)
-    np.testing.assert_allclose(jg.expected_values(game, policy), values, atol=1e-12)
-    nash_conv = exploitability.nash_conv(in_turns, theirs)
-    np.testing.assert_allclose(jg.nash_conv(game, policy), nash_conv, atol=1e-12)
+    ours, nash_conv = values_and_nash_conv(game, policy)
+    np.testing.assert_allclose(ours, values, atol=1e-12)
+    np.testing.assert_allclose(nash_conv, exploitability.nash_conv(in_turns, theirs), atol=1e-12)
     back = jg.policy_to_openspiel(game, policy, openspiel_game=in_turns)
     assert back.state_lookup == theirs.state_lookup
     np.testing.assert_allclose(back.action_probability_array, theirs.action_probability_array)
@@ -54,7 +55,7 @@ def test_a_simultaneous_game_needs_no_conversion():
     theirs = noisy_policy(pyspiel.load_game("goofspiel(num_cards=3,imp_info=True)"))
     policy = jg.policy_from_openspiel(game, theirs)
     values = expected_game_score.policy_value(theirs.game.new_initial_state(), theirs)
-    np.testing.assert_allclose(jg.expected_values(game, policy), values, atol=1e-6)
+    np.testing.assert_allclose(values_and_nash_conv(game, policy)[0], values, atol=1e-6)
     back = jg.policy_to_openspiel(game, policy)
     for key in theirs.state_lookup:
         np.testing.assert_allclose(back.policy_for_key(key), theirs.policy_for_key(key), atol=1e-6)
@@ -81,7 +82,7 @@ def test_a_policy_from_cpp_converts_to_a_built_in_game():
         solver.evaluate_and_update_policy()
     policy = jg.policy_from_openspiel(game, solver.average_policy(), openspiel_game="kuhn_poker")
     expected = pyspiel.nash_conv(spiel_game, solver.average_policy())
-    np.testing.assert_allclose(jg.nash_conv(game, policy), expected, atol=1e-6)
+    np.testing.assert_allclose(values_and_nash_conv(game, policy)[1], expected, atol=1e-6)
 
 
 def test_a_policy_from_cpp_converts_in_a_simultaneous_game():
@@ -93,7 +94,7 @@ def test_a_policy_from_cpp_converts_in_a_simultaneous_game():
         solver.evaluate_and_update_policy()
     policy = jg.policy_from_openspiel(game, solver.average_policy())
     expected = pyspiel.nash_conv(in_turns, solver.average_policy())
-    np.testing.assert_allclose(jg.nash_conv(game, policy), expected, atol=1e-6)
+    np.testing.assert_allclose(values_and_nash_conv(game, policy)[1], expected, atol=1e-6)
     by_own_names = pyspiel.TabularPolicy(jg.policy_to_openspiel(game, policy).to_dict())
     for theirs in (solver.tabular_average_policy(), by_own_names):
         np.testing.assert_allclose(jg.policy_from_openspiel(game, theirs), policy, atol=1e-6)
@@ -115,7 +116,7 @@ def test_one_players_policy_converts():
         with pytest.raises(jg.GameError, match="nothing for player 0: pass a list"):
             jg.policy_from_openspiel(game, theirs)
         policy = jg.policy_from_openspiel(game, [None, theirs])
-        assert jg.expected_values(game, policy)[1] == pytest.approx(value)
+        assert values_and_nash_conv(game, policy)[0][1] == pytest.approx(value)
     for theirs, message in (
         (pyspiel.TabularPolicy({"0": [(0, 1.0)]}), "nothing for information set '0pb' of player 0"),
         (pyspiel.TabularPolicy({}), "knows no information state"),
@@ -162,7 +163,8 @@ def test_a_game_object_loads():
 def test_a_public_game_without_information_states_is_named_by_history():
     game = jg.load("openspiel:catch(rows=3,columns=3)")
     assert game.infosets(0)[:2] == ("0", "0, 0")
-    assert jg.best_response(game, jg.uniform_policy(game), 0).value == pytest.approx(1)
+    (value,), gain = values_and_nash_conv(game)
+    assert value + gain == pytest.approx(1)
 
 
 def test_a_public_game_whose_information_states_forget_is_named_by_history(x64):
@@ -170,7 +172,7 @@ def test_a_public_game_whose_information_states_forget_is_named_by_history(x64):
     game, in_turns = jg.load("openspiel:" + spec), pyspiel.load_game_as_turn_based(spec)
     assert len(game.infosets(0)) == 1 + 4**2 + 4**2 * 3**2
     nash_conv = pyspiel.nash_conv(in_turns, pyspiel.UniformRandomPolicy(in_turns))
-    assert jg.nash_conv(game, jg.uniform_policy(game)) == pytest.approx(nash_conv, abs=1e-12)
+    assert values_and_nash_conv(game)[1] == pytest.approx(nash_conv, abs=1e-12)
 
     policy = jg.policy_from_openspiel(game, policies.UniformRandomPolicy(pyspiel.load_game(spec)))
     np.testing.assert_allclose(policy, jg.uniform_policy(game))

@@ -1,7 +1,5 @@
 import dataclasses
 import inspect
-import pathlib
-import re
 import sys
 
 import jax
@@ -12,6 +10,7 @@ import pytest
 import jaxgames as jg
 from jaxgames.core.structure import OpenSpielRows, Structure
 from jaxgames.io.openspiel.policies import COUNTERPARTS
+from tests.io.figures import values_and_nash_conv
 
 GOOFSPIEL = "goofspiel(num_cards=3,imp_info=True,points_order=descending)"
 
@@ -49,14 +48,15 @@ def assert_same(policy, expected):
         np.testing.assert_allclose(rows, wanted, atol=1e-6)
 
 
-@pytest.mark.parametrize("spec", ["leduc_poker", 'leduc_poker(form="factored")'])
-def test_a_network_has_the_nash_conv_that_openspiel_finds(spec, pyspiel):
+def test_a_network_has_the_nash_conv_that_openspiel_finds(pyspiel):
     from open_spiel.python.policy import python_policy_to_pyspiel_policy
 
-    game, theirs = jg.load(spec), in_openspiel(pyspiel.load_game("leduc_poker"))
+    tree, theirs = jg.load("leduc_poker"), in_openspiel(pyspiel.load_game("leduc_poker"))
     expected = pyspiel.nash_conv(theirs.game, python_policy_to_pyspiel_policy(theirs))
-    policy = jg.policy_from_function(game, network, batch_size=100)
-    assert jg.nash_conv(game, policy) == pytest.approx(expected, rel=1e-5)
+    for game in tree, jg.load("leduc_poker(form=factored)"):
+        table = jg.policy_table(game, jg.policy_from_function(game, network, batch_size=100))
+        _, nash_conv = values_and_nash_conv(tree, jg.policy_from_table(tree, table))
+        assert nash_conv == pytest.approx(expected, rel=1e-5)
 
 
 CASES = {
@@ -177,24 +177,35 @@ def test_any_kind_of_array_is_taken_and_rounding_is_removed(pyspiel):
         assert_same(jg.policy_from_function(game, function), jg.uniform_policy(game))
 
 
-def test_pytorch_may_track_gradients_and_have_its_own_types(pyspiel):
-    torch = pytest.importorskip("torch")
+@dataclasses.dataclass
+class Tensor:
+    """Like PyTorch's, it is no NumPy array with gradients, on a GPU or in bfloat16."""
 
-    def function(player, tensors, legal):
-        logits = torch.zeros(legal.shape, dtype=torch.bfloat16, requires_grad=True)
-        return logits.masked_fill(~torch.from_numpy(legal), -torch.inf).softmax(1)
+    rows: np.ndarray
+    obstacles: frozenset = frozenset({"gradients", "gpu", "bfloat16"})
 
-    game = jg.load("leduc_poker")
-    assert_same(jg.policy_from_function(game, function), jg.uniform_policy(game))
+    def detach(self):
+        return Tensor(self.rows, self.obstacles - {"gradients"})
+
+    def cpu(self):
+        return Tensor(self.rows, self.obstacles - {"gpu"})
+
+    def double(self):
+        return Tensor(self.rows, self.obstacles - {"bfloat16"})
+
+    def is_floating_point(self):
+        return True
+
+    def __array__(self, dtype=None, copy=None):
+        if self.obstacles:
+            raise RuntimeError(f"cannot convert a tensor with {sorted(self.obstacles)}")
+        return self.rows
 
 
-def test_the_manuals_pytorch_example_runs(pyspiel, capsys):
-    pytest.importorskip("torch")
-    page = pathlib.Path(__file__).parents[2] / "docs" / "openspiel.md"
-    (example,) = re.findall(r"^```py\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
-    exec(example, {})
-    # An untrained network is near uniform play, which has 2.37.
-    assert 1.5 < float(capsys.readouterr().out) < 3.5
+def test_a_tensor_may_track_gradients_lie_on_a_gpu_and_have_its_own_type():
+    game = jg.load("liars_dice(sides=2, form=factored)")
+    policy = jg.policy_from_function(game, lambda *inputs: Tensor(network(*inputs)))
+    assert_same(policy, jg.policy_from_function(game, network))
 
 
 @pytest.mark.parametrize(

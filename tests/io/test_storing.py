@@ -212,10 +212,14 @@ def test_text_that_is_not_utf_8_is_refused_with_the_place(write, encoding, place
 
 
 def test_a_label_that_is_not_text_is_not_saved_as_another(write):
-    path = write("m.csv", "old")
+    path, game = write("m.csv", "old"), jg.zero_sum([[1]], actions=[["\udc80"], ["b"]])
     with pytest.raises(jg.GameError, match="cannot be written as UTF-8"):
-        jg.save_game(jg.zero_sum([[1]], actions=[["\udc80"], ["b"]]), path)
+        jg.save_game(game, path)
+    with pytest.raises(jg.GameError, match="cannot be written as UTF-8"):
+        jg.save_policy(game, random_policy(game), path)
     assert path.read_text() == "old"
+    jg.save_game(game, path := path.with_suffix(".nfg"))
+    assert jg.load(path).actions(0) == game.actions(0)
 
 
 def test_bad_paths_are_named(tmp_path, kuhn):

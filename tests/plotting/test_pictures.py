@@ -1,3 +1,4 @@
+import pickle
 import sys
 from types import SimpleNamespace
 
@@ -130,7 +131,7 @@ def test_a_games_labels_stay_text_and_figures_are_saved_without_pyplot(tmp_path,
     assert {DOLLARS, f"a{DOLLARS} 0.25"} <= texts(figure)
     save_figure(figure, tmp_path / "tree.PDF")
     assert (tmp_path / "tree.PDF").read_bytes().startswith(b"%PDF")
-    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert pickle.loads(pickle.dumps(figure))._repr_png_().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
