@@ -15,6 +15,7 @@ from jaxgames.games.arguments import whole_number
 from jaxgames.io.disk import GAME_SUFFIXES, PathLike, naming, read_text, suffix_of
 from jaxgames.io.games import read_file
 from jaxgames.io.openspiel.games import PREFIX, read_openspiel
+from jaxgames.io.stored import check_format, unpack_game
 from jaxgames.rules.builder import MAX_NODES
 
 # A name, or the start of a call that does not end like a file name.
@@ -92,9 +93,14 @@ def read_game(
         suffix = suffix_of(path, (*GAME_SUFFIXES, ".tsv", _SPOT))
     if suffix == _SPOT:
         return _call_with_spot(builtin_games()["postflop"], path)
-    if suffix == ".npz":
-        import jaxgames.poker  # noqa: F401  (A stored game may be dealt as hold'em is.)
-    return read_file(path, max_nodes, load, **reading)
+    return read_file(path, max_nodes, _unpack, **reading)
+
+
+def _unpack(header: Any, arrays: dict[str, Any]) -> Game:
+    check_format(header, "game")
+    if header.get("form") in ("factored", "postflop"):
+        import jaxgames.poker  # noqa: F401  (It registers the deals of hold'em.)
+    return unpack_game(header, arrays, load)
 
 
 def measure_spot(spec: str) -> Any:

@@ -24,15 +24,15 @@ from jaxgames.io.disk import (
 )
 from jaxgames.io.gambit.efg import format_efg, parse_efg
 from jaxgames.io.gambit.nfg import format_nfg_outcomes, format_nfg_payoffs, parse_nfg
-from jaxgames.io.stored import pack_game, unpack_game, with_heading
+from jaxgames.io.stored import pack_game, with_heading
 from jaxgames.io.tables import PayoffTable, table_of_array, table_of_arrays
 from jaxgames.normal_forms.rationals import as_floats
 from jaxgames.normal_forms.reduced import reduced_normal_form
 from jaxgames.rules.tree import Description, Heading
 
 
-def read_file(path: PathLike, max_nodes: int, load: Callable[[str], Any], **reading: Any) -> Game:
-    """Reads a game. A stored one calls ``load`` if it needs features that its name determines."""
+def read_file(path: PathLike, max_nodes: int, unpack: Callable[..., Game], **reading: Any) -> Game:
+    """Reads a game. ``unpack`` makes one that we stored from its header and arrays."""
     with naming(path):
         name = Path(path).name
         match suffix_of(path, (*GAME_SUFFIXES, ".tsv")):
@@ -46,7 +46,7 @@ def read_file(path: PathLike, max_nodes: int, load: Callable[[str], Any], **read
             case ".npz":
                 header, arrays = read_npz(path)
                 if header is not None:
-                    return unpack_game(header, arrays, load)
+                    return unpack(header, arrays)
                 table = table_of_arrays(arrays)
             case _:
                 table = parse_csv(read_text(path, newline=""), **reading)

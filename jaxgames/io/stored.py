@@ -27,6 +27,8 @@ VERSION_WITH_FRACTIONS = 3
 
 Arrays = dict[str, np.ndarray]
 
+# Stored files may name a form that has since become part of another.
+_FORMER_NAMES = {"bidding": "factored", "postflop": "factored"}
 _CELLS = "formula_cells_"
 
 
@@ -108,20 +110,16 @@ def pack_game(game: Game) -> tuple[dict[str, Any], Arrays]:
 
 def unpack_game(header: Mapping[str, Any], arrays: Arrays, load: Callable[[str], Any]) -> Game:
     """The inverse of ``pack_game``, in the default float type. ``load`` finds a game by name."""
-    check_format(header, "game")
     given = {name: arrays[name] for name in ("payoffs", "chance") if name in arrays}
     arrays = {k: v.astype(np.float64) if v.dtype.kind == "f" else v for k, v in arrays.items()}
     try:
-        # Earlier releases gave these two public games forms of their own.
-        if header["form"] in ("bidding", "postflop"):
-            header = {**header, "form": "factored"}
-        if header["form"] not in FORMS:
+        if (form := _FORMER_NAMES.get(header["form"], header["form"])) not in FORMS:
             raise GameError(
-                f"its form {header['form']!r} is unknown: the file is damaged, or needs the "
+                f"its form {form!r} is unknown: the file is damaged, or needs the "
                 "module that registers that form"
             )
         structure = {**header["structure"], "name": str(header["game"]), "load": load}
-        game = FORMS[header["form"]].from_stored(structure, arrays)
+        game = FORMS[form].from_stored(structure, arrays)
         if identity(game) != header["fingerprint"]:
             raise GameError("the file is damaged: its content does not match its fingerprint")
         if "fractions" in header:

@@ -128,10 +128,12 @@ def facts(game: Any, solver: str, result: TimedResult, target: float | None) -> 
 
 def traces(game: jg.Game, results: Mapping[str, TimedResult], target: float | None) -> list[Facts]:
     """The facts of each result, with its trace."""
-    return [
-        facts(game, name, own, target) | {"trace": own.trace._asdict() | {"seconds": own.seconds}}
-        for name, own in results.items()
-    ]
+    found = []
+    for name, result in results.items():
+        iterations, nash_conv = result.trace.iterations, result.trace.nash_conv
+        trace = {"iterations": iterations, "nash_conv": nash_conv, "seconds": result.seconds}
+        found.append(facts(game, name, result, target) | {"trace": trace})
+    return found
 
 
 def status_names(status: ArrayLike) -> Any:

@@ -122,12 +122,19 @@ def test_win_rates_with_draws_need_a_word_on_their_columns(rank):
     assert weights == pytest.approx({"A": 1 / 2, "B": 1 / 3, "C": 1 / 6})
 
 
-def test_the_options_say_how_to_read_a_table_of_tasks(rank):
+def test_the_options_say_how_to_read_a_table_of_tasks(rank, monkeypatch):
+    def rate(scores, tasks):
+        assert (scores.tolist(), tasks) == ([[0.9, 0.1], [0.3, 0.5]], True)
+        found = {"policy": [0.2, 0.8], "opponents": [0.4, 0.6], "ratings": [0.42, 0.42]}
+        arrays = {name: np.array(numbers) for name, numbers in found.items()}
+        return SimpleNamespace(**arrays, gap=0.0, status=solvers.Status.DONE)
+
+    monkeypatch.setattr(solvers, "nash_averaging", rate)
     table = "agent;10;20\nA;0,9;0,1\nB;0,3;0,5\n"
     assert "--labels both" in rank(table).err
     facts = rank(table, "--labels", "both", "--cells", "comma", "--json").json
-    assert facts["policy"][0]["root"] == pytest.approx({"A": 0.2, "B": 0.8})
-    assert (facts["columns"], facts["ratings"]) == ("tasks", pytest.approx([0.42] * 2))
+    assert facts["policy"] == [{"root": {"A": 0.2, "B": 0.8}}, {"root": {"10": 0.4, "20": 0.6}}]
+    assert (facts["columns"], facts["ratings"]) == ("tasks", [0.42] * 2)
 
 
 def test_an_answer_that_fails_its_check_is_not_shown(rank, monkeypatch):

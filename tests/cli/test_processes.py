@@ -111,12 +111,13 @@ def test_ctrl_c_during_start_up_ends_with_a_message(start, module):
     assert (*process.communicate(), process.returncode) == ("", "jaxgames: interrupted\n", 130)
 
 
-def test_a_solve_imports_nothing_heavy_and_mends_a_half_written_cache(start, cache):
+def test_a_solve_imports_nothing_heavy_and_mends_a_half_written_cache(jaxgames, start, cache):
+    jaxgames("convert", "kuhn_poker", "kuhn.npz")
     heavy = {"flax", "optax", "orbax", "matplotlib", "scipy", "pyspiel", "jaxgames.poker"}
     after = f"assert not {heavy} & set(sys.modules), {heavy} & set(sys.modules)"
 
     def solve():
-        process = start("solve", "kuhn_poker", "--json", "--quiet", after=after)
+        process = start("solve", "kuhn.npz", "--json", "--quiet", after=after)
         out, err = process.communicate()
         assert (process.returncode, err) == (0, "")
         return without_times(json.loads(out))

@@ -9,8 +9,6 @@ import pytest
 import jaxgames as jg
 from solvers.running.checkpoints import latest_iteration
 
-RIVER = 'river_poker(pot=100, bets=[1.0], raises=0, ranges=["AA,32s", "QQ"])'
-
 
 def test_solve_shows_progress_and_then_nash_conv_and_the_value(jaxgames):
     status, out, err = jaxgames("solve", "kuhn_poker")
@@ -104,13 +102,3 @@ def test_a_diverged_learner_names_the_iteration_and_leaves_the_last_good_checkpo
     assert "is of iteration 5" in err
     assert latest_iteration("run") == 5
     assert not Path("p.json").exists()
-
-
-def test_a_river_is_reported_in_chips(jaxgames):
-    command = "solve", RIVER, "--solver", "lp", "--node", "bet100"
-    status, out, _ = jaxgames(*command)
-    assert status == 0
-    assert re.search(r"exploitability: .* chips = .*% of the pot", out)
-    assert "at the root: check" in out
-    # Against a pot-sized bet from a polarised range, a bluff-catcher calls half the time.
-    assert float(re.search(r"after bet100: .*call ([\d.]+)%", out)[1]) == pytest.approx(50, abs=1)

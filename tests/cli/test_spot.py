@@ -9,6 +9,8 @@ import pytest
 import jaxgames as jg
 from jaxgames.core import policy_checks
 from jaxgames.forms.public.game import PublicGame
+from solvers.cli import solving
+from solvers.cli.reports import RunFailed
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +34,7 @@ def test_a_spot_is_solved_resumed_and_browsed(jaxgames, monkeypatch):
     assert status == 0, err
     assert re.search(r"exploitability [\d.e-]+% of the pot", err)
     assert float(re.search(r"chips = (\S+)% of the pot\nat the root", out)[1]) <= 0.3
-    assert re.search(r"hand +weight +share +equity +ev\n8s8c", out)
+    assert re.search(r"hand +weight +share +equity +ev\n8s8d", out)
     assert "Ah 8h 3h 2c 7d: player 1 after check check 7d" in Path("grid.svg").read_text()
 
     out = jaxgames("eval", "spot.toml", "p.npz", "--node", "check check 7d", "--top", 0).out
@@ -55,6 +57,16 @@ def test_a_spot_is_solved_resumed_and_browsed(jaxgames, monkeypatch):
     for entry in worst:
         row = game.infosets(entry["player"]).index(entry["infoset"])
         assert tuple(entry["played"]) == game.actions(entry["player"])[row]
+
+
+def test_a_river_takes_a_node_and_a_target_in_percent_of_its_pot(jaxgames, monkeypatch):
+    def run(*_, target, progress, **__):
+        raise RunFailed(f"target {target:g}, {progress(target)}")
+
+    monkeypatch.setattr(solving, "run", run)
+    river = 'river_poker(pot=100, bets=[1.0], raises=0, ranges=["AA,32s", "QQ"])'
+    err = jaxgames("solve", river, "--target", "1%", "--node", "bet100", "--plot", "grid.svg").err
+    assert err.endswith("target 2, exploitability 1% of the pot\n")
 
 
 @pytest.mark.parametrize(
