@@ -120,10 +120,8 @@ def _as_text(table: Mapping[str, np.ndarray]) -> str:
 
 def _open_cards(game: Any, node: str) -> int:
     """At how many deals a line allows several cards. It must be a line of the game."""
-    if (lines := getattr(game.unlocked, "lines", None)) is None:
-        game.unlocked.structure.find_decision(node)
-        return 0
-    return sum(len(cards) > 1 for cards in lines.read(node, open_ended=True).cards)
+    line = game.unlocked.names.lines.read(node, open_ended=True)
+    return sum(len(cards) > 1 for cards in line.cards)
 
 
 def _pot(game: Any) -> float:
