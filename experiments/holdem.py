@@ -39,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     tiny = solvers.NFSP(depth=0, episodes=16, batch_size=16, memory=1000, reservoir=1000)
     solver = (tiny if arguments.quick else solvers.NFSP()).preset(environment)
     total = arguments.iterations or (2 if arguments.quick else solver.budget(environment))
+    opponents = OPPONENTS[:1] if arguments.quick else OPPONENTS
     checkpoint = run.checkpoint("training", solver)
     training_key, match_key = jax.random.split(jax.random.key(arguments.seed))
 
@@ -52,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     def stage(solver: solvers.Solver, iterations: int) -> dict[str, Any]:
         result = train(solver, iterations, checkpoint)
-        return {"seconds": result.seconds[-1]} | {o: meet(result.policy, o) for o in OPPONENTS}
+        return {"seconds": result.seconds[-1]} | {o: meet(result.policy, o) for o in opponents}
 
     def progress(solver: solvers.Solver, early: int, late: int) -> tuple[float, float]:
         return meet(train(solver, late, checkpoint).policy, train(solver, early, None).policy)
@@ -63,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     gain = run.cell("last against first", progress, solver, stages[0], total)
 
     drawing, (axes,) = figure()
-    for opponent in OPPONENTS:
+    for opponent in opponents:
         mean, margin = np.transpose([row[opponent] for row in rows])
         axes.errorbar(hands, mean, margin, label=opponent, marker="o", capsize=3)
     axes.axhline(0, color="0.5", linewidth=0.8)
@@ -71,14 +72,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     axes.legend(title="against")
     table = Table(
         f"What NFSP wins, in mbb/h, with 95% intervals from {deals:,} duplicate deals",
-        ["hands of self-play", "seconds", *OPPONENTS],
+        ["hands of self-play", "seconds", *opponents],
         [
-            [played, row["seconds"], *(INTERVAL.format(*row[o]) for o in OPPONENTS)]
+            [played, row["seconds"], *(INTERVAL.format(*row[o]) for o in opponents)]
             for played, row in zip(hands, rows, strict=True)
         ],
         note=f"The last agent wins {INTERVAL.format(*gain)} from the first. {PUBLISHED}",
     )
-    beaten = {opponent: rows[-1][opponent][0] > rows[-1][opponent][1] for opponent in OPPONENTS}
+    beaten = {opponent: rows[-1][opponent][0] > rows[-1][opponent][1] for opponent in opponents}
     run.report([table], drawing, {"beaten": beaten, "last_against_first": gain})
 
 

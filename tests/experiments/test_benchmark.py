@@ -109,6 +109,7 @@ def test_growth_is_scaled_to_ten_times_the_histories():
     small = {"histories": 10, "build": 1, "baseline_bytes": 5, "peak_bytes": 6}
     large = small | {"histories": 1000, "build": 100, "peak_bytes": 9}
     assert single._growth(small, large, 10_000) == pytest.approx([10, 100, 2])
+    assert single._growth(small, large, -0.5)[1] is None
 
 
 def test_a_solver_that_gives_up_early_does_not_score_as_fast():

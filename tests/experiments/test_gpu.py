@@ -3,6 +3,7 @@
 import importlib
 import json
 
+import jax
 import numpy as np
 import pytest
 
@@ -69,7 +70,8 @@ def test_the_dry_cases_have_every_family_learner_and_concept():
     assert {case.game for case in CASES} == set(GAMES)
     quick = {getattr(solvers, case.method) for case in CASES if case.quick}
     assert all(quick & set(family(name).values()) for name in FAMILIES)
-    wanted = {*solvers.general_sum.__all__, *solvers.learning.__all__} - {"learned_best_response"}
+    wanted = {*FAMILIES["learning"].values(), "nash_equilibrium", "correlated_equilibrium"}
+    wanted |= {"alpha_rank", "nash_averaging", "qre"}
     assert wanted <= {case.method for case in CASES}
 
 
@@ -128,6 +130,6 @@ def test_the_yardstick_gets_our_games(monkeypatch):
     monkeypatch.setattr(cuda_yardstick, "launcher", lambda *_: lambda *_: np.ones((2, 2, 2, 32)))
     yardstick = cuda_yardstick.Solver("kuhn_poker", 2, ["registers", 0, 1])
     yardstick.advance(1)
-    games = ours.OnPath("kuhn_poker", 2, "CFR", "XLA").game
-    expected = jg.nash_conv(games, jg.uniform_policy(games))[-1]
+    last = jax.tree.map(lambda x: x[-1], ours.OnPath("kuhn_poker", 2, "CFR", "XLA").game)
+    expected = jg.nash_conv(last, jg.uniform_policy(last))
     assert yardstick.nash_conv() == pytest.approx(float(expected), rel=1e-5)

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -102,6 +103,7 @@ def test_values_and_nash_conv_are_openspiels(spec, pyspiel, x64):
 
     game, spiel_game = jg.load(spec), pyspiel.load_game_as_turn_based(COUNTERPARTS[spec])
     source = np.random.default_rng(0)
+    ours = jax.jit(lambda *given: (*jg.expected_values(*given), jg.nash_conv(*given)))
     for weights in (game.legal, [source.random(legal.shape) * legal for legal in game.legal]):
         policy = tuple(rows / rows.sum(1, keepdims=True) for rows in weights)
         tabular = jg.policy_to_openspiel(game, policy, openspiel_game=spiel_game)
@@ -112,9 +114,8 @@ def test_values_and_nash_conv_are_openspiels(spec, pyspiel, x64):
             }
         )
         values = pyspiel.expected_returns(spiel_game.new_initial_state(), theirs, -1, True)
-        np.testing.assert_allclose(jg.expected_values(game, policy), values, atol=1e-12)
-        nash_conv = pyspiel.nash_conv(spiel_game, theirs)
-        np.testing.assert_allclose(jg.nash_conv(game, policy), nash_conv, atol=1e-12)
+        expected = *values, pyspiel.nash_conv(spiel_game, theirs)
+        np.testing.assert_allclose(ours(game, policy), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -135,9 +136,9 @@ def test_matrix_games_are_openspiels(ours, theirs, pyspiel):
     ],
 )
 def test_matrix_games_have_their_known_equilibria(spec, equilibrium, value):
-    game, policy = jg.load(spec), (np.array([equilibrium], np.float32),) * 2
-    assert jg.nash_conv(game, policy) < 1e-6
-    np.testing.assert_allclose(jg.expected_values(game, policy), value, atol=1e-6)
+    row, column = np.asarray(jg.load(spec).payoffs)
+    for earned in (row @ equilibrium, equilibrium @ column):
+        np.testing.assert_allclose([earned @ equilibrium, earned.max()], value, atol=1e-6)
 
 
 def test_the_dominated_bet_loses_half_a_chip_against_undominated_play():

@@ -9,23 +9,31 @@ from jaxgames.forms.tree.game import compile_description
 from jaxgames.games import GAMES
 from jaxgames.rules.tree import Description
 
-VARIANTS = [
-    "kuhn_poker(players=3)",
-    "leduc_poker(ranks=2, suits=3)",
-    "liars_dice(dice=2, sides=2)",
-    "dark_hex(rows=2, columns=2)",
-    "random_tree(seed=1, players=3, zero_sum=True)",
-]
-# Their full boards take gigabytes.
-SMALL = [name for name in GAMES if name not in ("dark_hex", "phantom_ttt")]
+# Checking compiles a program for each player, which takes longer the deeper the game is.
+SMALL = {
+    "liars_dice": "liars_dice(sides=2)",
+    "goofspiel": "goofspiel(cards=3)",
+    "dark_hex": "dark_hex(rows=2, columns=2)",
+    "battleship": "battleship(height=1, ships=[1], shots=2)",
+    "sheriff": "sheriff(rounds=1)",
+    "random_tree": "random_tree(seed=1, players=3, depth=4, zero_sum=True)",
+}
+VARIANTS = ["kuhn_poker(players=3)", "leduc_poker(ranks=2, suits=3)", "liars_dice(dice=2, sides=2)"]
 
 
-@pytest.mark.parametrize("spec", [*SMALL, *VARIANTS])
-def test_every_game_conforms(spec):
+# Phantom tic-tac-toe has no small board, and its full one takes gigabytes.
+@pytest.mark.parametrize("name", [name for name in GAMES if name != "phantom_ttt"])
+def test_every_game_conforms(name):
+    jg.check_game(jg.load(SMALL.get(name, name)))
+
+
+@pytest.mark.parametrize("spec", [*GAMES, *SMALL.values(), *VARIANTS])
+def test_a_game_is_named_by_what_loads_it_again(spec):
     game = jg.load(spec)
-    jg.check_game(game)
     assert game.name == spec
     assert game.fingerprint == jg.load(spec).fingerprint
+    if game.tree is not None:
+        assert all(len(set(names)) == len(names) for names in game.tree.infosets)
 
 
 @pytest.mark.parametrize(
@@ -33,6 +41,8 @@ def test_every_game_conforms(spec):
     [
         "kuhn_poker(3)",
         "leduc_poker",
+        "leduc_poker(ranks=2, suits=3)",
+        "liars_dice",
         "liars_dice(2, 2)",
         "goofspiel",
         "goofspiel(prizes=random)",

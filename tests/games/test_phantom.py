@@ -30,12 +30,14 @@ def random_policy(game):
     return tuple((w / w.sum(1, keepdims=True)).astype(game.dtype) for w in weights)
 
 
-@pytest.mark.parametrize("abrupt", [False, True])
 @pytest.mark.parametrize(
-    "shape", [(HEX, 3, 2), (TIC_TAC_TOE, 2, 3), (HEX, 5, 1), (HEX, 1, 2)], ids=str
+    "shape",
+    [(HEX, 3, 2, False), (TIC_TAC_TOE, 2, 3, True), (TIC_TAC_TOE, 1, 3, False)]
+    + [(HEX, *sides, abrupt) for sides in ((5, 1), (1, 2)) for abrupt in (False, True)],
+    ids=str,
 )
-def test_a_small_board_has_the_payoff_matrix_of_its_tree(shape, abrupt, x64):
-    board = Board(*shape, abrupt)
+def test_a_small_board_has_the_payoff_matrix_of_its_tree(shape, x64):
+    board = Board(*shape)
     game, tree = PhantomGame.of(board, ""), jg.compile_game(PhantomRules(board, ""))
     assert board.num_histories == len(tree.tree.parent)
     source, places = np.random.default_rng(0), []

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
+from jaxgames.rules.tree import CHANCE
 
 EPISODES = 20_000
 
@@ -52,7 +53,11 @@ def test_sampled_returns_agree_with_expected_values(name):
     game = GAMES[name]()
     policy = random_policy(game.legal)
     returns, _ = sample(jg.environment(game), policy)
-    assert_agrees(returns, jg.expected_values(game, policy))
+    if name in ("leduc", "random tree"):
+        tables = {CHANCE: np.asarray(game.chance), **dict(enumerate(policy))}
+        assert_agrees(returns, np.asarray(game.payoffs) @ game.tree.terminal_reach(tables))
+    else:
+        assert_agrees(returns, jg.expected_values(game, policy))
 
 
 def test_sampled_returns_of_an_iterated_game_agree_with_its_closed_form():

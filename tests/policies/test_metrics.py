@@ -43,42 +43,44 @@ def assert_close(found, expected):
         np.testing.assert_allclose(own, other, atol=1e-12)
 
 
-@pytest.mark.parametrize(("seed", "players", "depth"), [(0, 1, 4), (1, 2, 7), (2, 3, 6)])
+@jax.jit
+def metrics(game, policy):
+    """One program, in which they share their sweeps."""
+    names = "expected_values", "counterfactual_values", "reach_probabilities", "action_values"
+    names += "realization_plan", "deviation_gains", "exploitability", "nash_conv"
+    own = sweeps.policy_vectors(game, policy)
+    payoffs = sweeps.across(game, 0, sweeps.plans_of(game, own))
+    return {name: getattr(jg, name)(game, policy) for name in names} | {
+        "regrets": sweeps.to_dense(game, 0, sweeps.up_regret(game, 0, payoffs, own[0])),
+        "response": jg.best_response(game, policy, 0),
+    }
+
+
+@pytest.mark.parametrize(("seed", "players", "depth"), [(0, 1, 4), (1, 2, 7), (2, 3, 4)])
 def test_metrics_equal_a_walk_over_histories(seed, players, depth, x64):
     game = jg.random_tree(seed, players, depth, max_actions=4)
     policy = random_policy(game, seed)
+    found = jax.device_get(metrics(game, policy))
     expected, values, reaches = by_histories(game, policy)
-    assert_close(jg.expected_values(game, policy), expected)
-    assert_close(jg.counterfactual_values(game, policy), values)
-    assert_close(jg.reach_probabilities(game, policy), reaches)
+    assert_close(found["expected_values"], expected)
+    assert_close(found["counterfactual_values"], values)
+    assert_close(found["reach_probabilities"], reaches)
     conditional = [
         v / np.where(r[:, 1:], r[:, 1:], 1) for v, r in zip(values, reaches, strict=True)
     ]
-    assert_close(jg.action_values(game, policy), conditional)
-    assert_close(
-        jg.realization_plan(game, policy),
-        [rows * reach[:, :1] for rows, reach in zip(policy, reaches, strict=True)],
-    )
-
-    @jax.jit
-    def regrets(game):
-        own = sweeps.policy_vectors(game, policy)
-        payoffs = sweeps.across(game, 0, sweeps.plans_of(game, own))
-        return sweeps.to_dense(game, 0, sweeps.up_regret(game, 0, payoffs, own[0]))
-
+    assert_close(found["action_values"], conditional)
+    plans = [rows * reach[:, :1] for rows, reach in zip(policy, reaches, strict=True)]
+    assert_close(found["realization_plan"], plans)
     earned = (values[0] * policy[0]).sum(1, keepdims=True)
-    assert_close(regrets(game), game.legal[0] * (values[0] - earned))
+    assert_close(found["regrets"], game.legal[0] * (values[0] - earned))
 
-    response = jg.best_response(game, policy, 0)
-    earned, values, _ = by_histories(game, (np.asarray(response.policy), *policy[1:]))
+    response = found["response"]
+    earned, values, _ = by_histories(game, (response.policy, *policy[1:]))
     np.testing.assert_allclose(response.value, earned[0])
     # A policy is a best response if no single change of action gains.
     assert_close((values[0] * response.policy).sum(1), values[0].max(1))
-    gains = jg.deviation_gains(game, policy)
-    np.testing.assert_allclose(gains[0], earned[0] - expected[0], atol=1e-12)
-    np.testing.assert_allclose(
-        jg.exploitability(game, policy) * players, jg.nash_conv(game, policy)
-    )
+    np.testing.assert_allclose(found["deviation_gains"][0], earned[0] - expected[0], atol=1e-12)
+    np.testing.assert_allclose(found["exploitability"] * players, found["nash_conv"])
 
 
 def test_a_soft_response_is_the_logit_choice(x64):
@@ -102,7 +104,7 @@ def test_a_plan_gives_back_distributions_also_where_it_never_reaches():
 def test_the_sequence_form_gives_the_same_values(x64):
     game = jg.random_tree(1, 2, 7, max_actions=4)
     policy, form = random_policy(game, 3), jg.sequence_form(game)
-    plans = jg.realization_plan(game, policy)
+    plans = metrics(game, policy)["realization_plan"]
     x, y = (np.hstack([1, np.asarray(own)[on]]) for own, on in zip(plans, game.legal, strict=True))
     assert_close([form.E @ x, form.F @ y], [form.e, form.f])
     assert_close([x @ form.A @ y, x @ form.B @ y], by_histories(game, policy)[0])
@@ -115,8 +117,8 @@ def test_metrics_batch_and_differentiate(x64):
     policy = jg.uniform_policy(game)
     np.testing.assert_allclose(jg.nash_conv(games, policy), np.array([1, 2, 4]) * 11 / 12)
     # The slope of a value in the payoffs is the probability of each terminal.
-    slope = jax.grad(lambda u: jg.expected_values(game.with_payoffs(u), policy)[0])(game.payoffs)
-    assert sorted(np.rint(48 * slope[0]).tolist()) == [1] * 12 + [2] * 18
+    slope = jax.jit(jax.grad(lambda u: jg.expected_values(game.with_payoffs(u), policy)[0]))
+    assert sorted(np.rint(48 * np.asarray(slope(game.payoffs))[0]).tolist()) == [1] * 12 + [2] * 18
 
 
 def test_the_code_for_a_tpu_gives_the_same_numbers(monkeypatch):

@@ -1,5 +1,6 @@
 """Games that float32 can barely hold: a large offset, huge outliers, and very long histories."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -57,7 +58,7 @@ def test_a_huge_dominated_row_changes_no_value(huge):
         found = solvers.solve(game, target=1e-5)
         assert found.status == Status.TARGET_REACHED
         assert found.iterations <= 2000
-        exact, oracle = solvers.linear_program(game), solvers.solve(game, solvers.DoubleOracle())
+        exact, oracle = solvers.linear_program(game), solvers.solve(game, solvers.DoubleOracle(), 9)
         for result in (found, exact, oracle):
             np.testing.assert_allclose(result.values, [0.2, -0.2], atol=1e-5)
         assert exact.status == Status.DONE
@@ -79,7 +80,7 @@ def test_a_population_that_was_stored_without_its_residue_resumes():
     state = solvers.solve(game, solver, 1).state
     arrays = state_to_arrays(game, state, 0)
     del arrays["state.population.residue"]
-    result = solvers.solve(game, solver, state=state_from_arrays(game, arrays, state, 0))
+    result = solvers.solve(game, solver, 9, state=state_from_arrays(game, arrays, state, 0))
     np.testing.assert_allclose(result.values, [100.2, -100.2], atol=1e-4)
 
 
@@ -91,9 +92,9 @@ def test_an_outlier_makes_no_ties_in_fictitious_play():
 
 
 def test_a_constant_sum_is_judged_cell_by_cell():
-    dilemma = np.asarray(jg.load("prisoners_dilemma").payoffs)
+    dilemma = np.asarray(jg.load("prisoners_dilemma").payoffs)[:, [0, 1, 1]]
     outliers = np.array([[[-1e7, -1e7]], [[1e7, 1e7]]])
-    for payoffs in (np.hstack([dilemma, outliers]), dilemma + 1e6, dilemma * 1e-36):
+    for payoffs in (np.hstack([dilemma[:, :2], outliers]), dilemma + 1e6, dilemma * 1e-36):
         assert not jg.normal_form(payoffs).is_constant_sum()
     first = np.random.default_rng(0).normal(size=(3, 2)).astype("float32")
     for own in (first, first + 1e6, first * [[1], [1], [1e30]], first * 1e-36):
@@ -126,14 +127,19 @@ def test_conditional_values_do_not_underflow_in_a_deep_game(locked):
     game = jg.compile_game(rules)
     if locked:
         game = jg.lock(game, {1: {name: [0.5, 0.5] for name in game.infosets(1)}})
-    policy = jg.uniform_policy(game)
+
+    @jax.jit
+    def measured(game, policy):
+        response, losses = jg.best_response(game, policy, 0), infoset_losses(game, policy)[0]
+        return jg.action_values(game, policy)[0], response.policy.argmax(1), losses.best_action
+
+    found, *choices = measured(game, (np.full((rules.moves // 2, 2), 0.5),) * 2)
     values, best_values, even, best = [], [], 0.0, 0.0
     for move in reversed(range(rules.moves)):
         taken = rules.paid(move)[0]
         values, best_values = [[taken, even], *values], [[taken, best], *best_values]
         even, best = (taken + even) / 2, (taken + best) / 2 if move % 2 else max(taken, best)
-    np.testing.assert_allclose(jg.action_values(game, policy)[0], values[::2], atol=1e-6)
+    np.testing.assert_allclose(found, values[::2], atol=1e-6)
     actions = np.argmax(best_values[::2], axis=1)
     assert set(actions[-10:]) == {0, 1}
-    np.testing.assert_array_equal(jg.best_response(game, policy, 0).policy.argmax(1), actions)
-    np.testing.assert_array_equal(infoset_losses(game, policy)[0].best_action, actions)
+    np.testing.assert_array_equal(choices, [actions] * 2)

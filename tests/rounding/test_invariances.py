@@ -69,25 +69,39 @@ def test_a_solver_sees_no_shift_scale_order_or_dominated_action(name):
         assert gap < 0.02 * np.ptp(payoffs)
 
 
+@jax.jit
+def metrics(game, policy):
+    response = jg.best_response(game, policy, 0)
+    return {
+        "gains": jg.deviation_gains(game, policy),
+        "values": jg.expected_values(game, policy),
+        "action values": jg.action_values(game, policy)[0],
+        "best value": response.value,
+        "best policy": response.policy,
+        "losses": infoset_losses(game, policy)[0].loss,
+    }
+
+
 @pytest.mark.parametrize(("scale", "shift"), CHANGES)
 def test_a_metric_sees_no_shift_or_scale_of_one_player(scale, shift):
     game, policy = tree_and_policy()
     scales, shifts = np.array([scale, 1]), np.array([shift, 0])
     changed = game.with_payoffs(np.asarray(game.payoffs) * scales[:, None] + shifts[:, None])
 
-    def check(metric, factor=scale, plus=0.0):
-        expected = np.asarray(metric(game), float) * factor + plus
+    before, after = (jax.device_get(metrics(own, policy)) for own in (game, changed))
+
+    def check(name, factor=scale, plus=0.0):
+        expected = np.asarray(before[name], float) * factor + plus
         # What is reported must itself fit in float32.
         allowed = 1e-5 * factor + 2e-7 * abs(plus) + np.finfo(np.float32).tiny
-        assert (abs(np.asarray(metric(changed), float) - expected) <= allowed).all()
+        assert (abs(np.asarray(after[name], float) - expected) <= allowed).all(), name
 
-    check(lambda game: jg.deviation_gains(game, policy), scales)
-    check(lambda game: jg.expected_values(game, policy), scales, shifts)
-    check(lambda game: jg.action_values(game, policy)[0], scale, shift * game.legal[0])
-    check(lambda game: jg.best_response(game, policy, 0).value, scale, shift)
-    check(lambda game: infoset_losses(game, policy)[0].loss)
-    responses = [jg.best_response(each, policy, 0).policy for each in (game, changed)]
-    np.testing.assert_array_equal(*responses)
+    check("gains", scales)
+    check("values", scales, shifts)
+    check("action values", scale, shift * game.legal[0])
+    check("best value", scale, shift)
+    check("losses")
+    np.testing.assert_array_equal(before["best policy"], after["best policy"])
 
 
 def test_a_metric_sees_no_order_and_no_unplayed_dominated_action():

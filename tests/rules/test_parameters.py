@@ -87,7 +87,7 @@ def test_the_values_derivative_in_a_payoff_and_a_probability():
     def value(parameters):
         return solvers.solve(game.with_parameters(**parameters), iterations=2000).values[0]
 
-    found = jax.value_and_grad(value)(game.parameters)
+    found = jax.jit(jax.value_and_grad(value))(game.parameters)
     expected = bluffs_value(1, 0.3), {"bet": 2 * 0.3 * 2 / 9, "odds": 2 * 4 / 3}
     chex.assert_trees_all_close(found, expected, atol=2e-3)
 
@@ -154,8 +154,8 @@ def test_traced_formulas_cancel_no_more_digits_than_those_on_the_host():
     # The square root has an infinite slope in y, which is no concern of x.
     slopes = np.broadcast_arrays(3e7 / 365 * np.exp(29 * growth), 1e9, 1)
     np.testing.assert_allclose(jax.lax.map(jax.jacrev(found), points).T, slopes, 2e-7)
-    curvature = jax.hessian(lambda own: game.with_parameters(x=own, y=1).payoffs[0, 0])(0.0)
-    np.testing.assert_allclose(curvature, 1e6 * 30 * 29 / 365**2, 2e-7)
+    curvature = jax.jit(jax.hessian(lambda own: game.with_parameters(x=own, y=1).payoffs[0, 0]))
+    np.testing.assert_allclose(curvature(0.0), 1e6 * 30 * 29 / 365**2, 2e-7)
 
 
 def test_states_and_numpy_arrays_may_hold_parameters():

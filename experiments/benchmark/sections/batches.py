@@ -34,6 +34,7 @@ side on one core. For the rise in cost, the two batches are timed again in turns
 many iterations."""
 
 THREE_PLAYERS = Case("5 × 5 × 5", {"shape": [5, 5, 5]})
+TINY = Case("2 × 2", {"shape": [2, 2]})
 
 LEARNERS, SEEDS = ("NFSP", "DeepCFR", "DeepMMD"), 32
 
@@ -97,17 +98,17 @@ def _yardstick(session: Session, case: Case) -> Cell:
 
 def normal_form(session: Session, axes: Any) -> list[Table]:
     """Fictitious play and regret matching on many normal-form games, and beside Nashpy on one."""
-    games, iterations = (16, 100) if session.quick else (10_000, 10_000)
+    case, games, iterations = (TINY, 16, 100) if session.quick else (THREE_PLAYERS, 10_000, 10_000)
     rows, times = [], {}
     for solver in ("RegretMatching",) if session.quick else ("FictitiousPlay", "RegretMatching"):
-        cell = cases.our_whole_solve(session, THREE_PLAYERS, solver, games, iterations)
+        cell = cases.our_whole_solve(session, case, solver, games, iterations)
         times[solver] = median(cell, "seconds")
         rows.append(
             [solver, duration(cell.get("compile")), timing(cell, "seconds"), cell.get("nash_conv")]
         )
         if not session.quick:
             session.aim(f"Normal form, {solver}: seconds", times[solver], "≤", 10)
-    title = f"{games:,} games of {THREE_PLAYERS.label}, {iterations:,} iterations"
+    title = f"{games:,} games of {case.label}, {iterations:,} iterations"
     draw_bars(axes, title, "seconds", times)
     return [Table(title, ("solver", "compile", "time", "mean NashConv"), rows), _nashpy(session)]
 

@@ -49,10 +49,11 @@ with the NashConv it had. Peak memory is that of the whole process, or for us on
 that of the device. We, OpenSpiel JAX and C compute in float32, and the others in float64."""
 
 LEDUC_FAMILY = [
-    cases.Case(f"Leduc, {ranks} ranks", f"leduc_poker(ranks={ranks}, form=tree)")
+    Case(f"Leduc, {ranks} ranks", f"leduc_poker(ranks={ranks}, form=tree)")
     for ranks in (3, 5, 10, 21)
 ]
 FAMILIES = (LEDUC_FAMILY, [cases.LIARS_DICE, cases.LARGE])
+QUICK_FAMILIES = ([Case("the dominated bet", "dominated_bet"), cases.KUHN],)
 QUANTITIES = ("build", "iteration", "memory")
 SCALING_NOTE = """Growth is from the game in the row above, scaled to ten times the histories. \
 Memory is the process's peak, less what it held before it built the game. For the growth of an \
@@ -155,7 +156,7 @@ def _aim(session: Session, case: Case, cells: dict[str, Cell]) -> None:
 def scaling(session: Session, axes: Any) -> list[Table]:
     """How build time, iteration time and memory grow with the histories."""
     rows, growths = [], {}
-    for family in [[cases.KUHN, cases.KUHN_3]] if session.quick else FAMILIES:
+    for family in QUICK_FAMILIES if session.quick else FAMILIES:
         cells = [cases.our_rate(session, case) for case in family]
         for index, (case, cell) in enumerate(zip(family, cells, strict=True)):
             growth: list[float | None] = [None] * len(QUANTITIES)
@@ -187,4 +188,5 @@ def _memory(cell: Cell) -> int | None:
 def _growth(small: Cell, large: Cell, slower: float | None) -> list[float | None]:
     size, build = (ratio(large.get(key), small.get(key)) for key in ("histories", "build"))
     factors = build, slower, ratio(_memory(large), _memory(small))
-    return [factor ** (1 / math.log10(size)) if factor and size else None for factor in factors]
+    # On a busy machine, a difference of two times may come out below zero.
+    return [x ** (1 / math.log10(size)) if size and x and x > 0 else None for x in factors]

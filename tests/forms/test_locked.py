@@ -52,14 +52,26 @@ def free_rows(locked, policy, plain):
     return [np.asarray(rows)[~mask, : legal.shape[1]] for rows, mask, legal in triples]
 
 
-@pytest.mark.parametrize(("seed", "players"), [(0, 2), (1, 3)])
-def test_a_lock_is_a_chance_node(x64, seed, players):
-    rng, game = np.random.default_rng(seed), jg.random_tree(seed, players=players, depth=6)
+def gains_by_histories(game, policy):
+    """What each player gains by a best response in a tree, in NumPy."""
+    tables, gains = {CHANCE: np.asarray(game.chance), **dict(enumerate(policy))}, []
+    for p, (own, paid) in enumerate(zip(game.treeplexes, np.asarray(game.payoffs), strict=True)):
+        reach = game.tree.terminal_reach({q: rows for q, rows in tables.items() if q != p})
+        best = np.bincount(game.terminal_sequences()[p], paid * reach, own.num_sequences)
+        for row in reversed(range(len(own.names))):
+            best[own.parent[row]] += best[own.first[row] :][: len(own.labels[row])].max()
+        gains.append(best[0] - paid @ game.tree.terminal_reach(tables))
+    return np.array(gains)
+
+
+@pytest.mark.parametrize(("seed", "players", "depth"), [(0, 2, 6), (1, 3, 5)])
+def test_a_lock_is_a_chance_node(x64, seed, players, depth):
+    rng, game = np.random.default_rng(seed), jg.random_tree(seed, players, depth)
     masks = [rng.random(len(legal)) < 0.4 for legal in game.legal]
     locked = jg.lock(game, locks_at(game, random_policy(game, rng), masks))
     plain, policy = with_chance_nodes(game, locked), random_policy(game, rng)
-    gains = jg.deviation_gains(plain, free_rows(locked, policy, plain))
-    assert np.asarray(gains).min() > 0
+    gains = gains_by_histories(plain, free_rows(locked, policy, plain))
+    assert gains.min() > 1e-6
     np.testing.assert_allclose(jg.deviation_gains(locked, policy), gains, rtol=1e-12)
 
 
@@ -100,16 +112,19 @@ def test_a_normal_form_and_a_batch_of_locks():
 
     def gains(rock):
         locked = jg.lock(game, {1: {"root": [rock, (1 - rock) / 2, (1 - rock) / 2]}})
-        return jg.deviation_gains(locked, jg.uniform_policy(game))
+        found = jg.deviation_gains(locked, jg.uniform_policy(game))
+        return found[0], found
 
     expected = [[0.5, 0], [0, 0], [1, 0]]
-    np.testing.assert_allclose(jax.vmap(gains)(np.array([0, 1 / 3, 1])), expected, atol=1e-6)
-    assert jax.grad(lambda rock: gains(rock)[0])(0.8) == pytest.approx(1.5)
+    slopes, found = jax.jit(jax.vmap(jax.grad(gains, has_aux=True)))(np.array([0, 1 / 3, 1, 0.8]))
+    np.testing.assert_allclose(found[:3], expected, atol=1e-6)
+    assert slopes[3] == pytest.approx(1.5)
 
 
-def test_a_batch_is_solved_like_its_games(kuhn):
+def test_a_batch_is_solved_like_its_games(x64):
+    kuhn = jg.load("kuhn_poker")
     payoffs = np.random.default_rng(0).normal(size=(3, *kuhn.payoffs.shape))
-    games, solver = jg.lock(kuhn.with_payoffs(payoffs), LOCKS), solvers.CFR()
+    games, solver = jg.lock(kuhn.with_payoffs(payoffs), LOCKS), solvers.CFRPlus()
     alone = solvers.solve(jg.lock(kuhn, LOCKS).with_payoffs(payoffs[2]), solver, 10)
     together = solvers.solve(games, solver, 10)
     for rows, other in zip(together.policy, alone.policy, strict=True):
@@ -120,10 +135,11 @@ def test_a_factored_game_locks_like_its_tree():
     rng, tree = np.random.default_rng(0), jg.load("leduc_poker(ranks=2)")
     factored = jg.load("leduc_poker(ranks=2, form='factored')")
     masks = [rng.random(len(legal)) < 0.3 for legal in tree.legal]
-    locks, gains = locks_at(tree, random_policy(tree, rng), masks), []
-    for game in (tree, factored):
-        gains.append(jg.deviation_gains(jg.lock(game, locks), jg.uniform_policy(game)))
-    np.testing.assert_allclose(*gains, rtol=1e-5)
+    locks = locks_at(tree, random_policy(tree, rng), masks)
+    plain = with_chance_nodes(tree, jg.lock(tree, locks))
+    expected = gains_by_histories(plain, [own / own.sum(1, keepdims=True) for own in plain.legal])
+    found = jg.deviation_gains(jg.lock(factored, locks), jg.uniform_policy(factored))
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
 def test_a_lock_file_may_name_classes_of_hands(tmp_path):

@@ -13,10 +13,10 @@ from jaxgames.forms.locked.game import LockedGame
 from jaxgames.forms.public.structure import public_structure
 
 
-def turn():
+def turn(**betting):
     """Spades, diamonds and clubs are alike, so some hands stand in for others."""
     public_structure.cache_clear()
-    return jg.poker.postflop("Ah8h3h2h", pot=10, stack=20, ranges=["KK", "QQ,JTs"], raises="a")
+    return jg.poker.postflop("Ah8h3h2h", pot=10, stack=20, ranges=["KK", "QQ,JTs"], **betting)
 
 
 def random_policy(game, source):
@@ -30,7 +30,7 @@ def in_place(monkeypatch):
 
 
 def test_both_layouts_agree(x64, monkeypatch):
-    game, source = turn(), np.random.default_rng(0)
+    game, source = turn(bets="a"), np.random.default_rng(0)
     masks = [source.random(len(legal)) < 0.5 for legal in game.legal]
     rows = [
         own * mask[:, None] for own, mask in zip(random_policy(game, source), masks, strict=True)
@@ -63,7 +63,7 @@ def test_both_layouts_agree(x64, monkeypatch):
 
 def test_locking_and_storing_list_nothing(in_place, monkeypatch, tmp_path):
     monkeypatch.setattr("jaxgames.core.structure.ROWS_AT_ONCE", 100)
-    game = turn()
+    game = turn(raises="a")
     policy = jg.uniform_policy(game)
     locked = jg.lock(jg.lock(game, {0: "uniform"}), {1: policy[1]})
     jg.save_policy(locked, policy, tmp_path / "policy.npz")
