@@ -1,8 +1,12 @@
 """Random keys that draw the same numbers as JAX's default, but faster on a CPU.
 
-On a CPU, JAX runs the rounds of Threefry as a loop, with one pass over memory for each. Written
-out, they fuse into one pass, which the benchmark's row on episodes measures. Only the
-partitionable Threefry, JAX's default, is written out.
+On a CPU, JAX runs the rounds of Threefry as a loop, with one pass over memory for each. No setting
+changes that, and its other generators draw other numbers. Written out, the rounds fuse into one
+pass. Only the partitionable Threefry, JAX's default, is written out.
+
+With JAX's own keys, Leduc takes so many times the CPU time on jax 0.12 (and 0.10): 1.65 (1.7) to
+play 256 episodes, 1.15 (1.05) to play 16,384, 1.2 (1.1) for MCCFR and 1.05 (1.2) for NFSP. The
+benchmark's section "waiting" measures the second of these.
 """
 
 import math
@@ -15,24 +19,24 @@ from jaxtyping import Array, PRNGKeyArray, UInt32
 
 from jaxgames.layouts.gathers import stored
 
-ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
-PARITY = 0x1BD11BDA
+_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
+_PARITY = 0x1BD11BDA
 
 
 def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
     """The same key, for use with ``jax.random``. A key of another generator is left as it is."""
     if jax.random.key_impl(key) != "threefry2x32" or not jax.config.jax_threefry_partitionable:
         return key
-    return jax.random.wrap_key_data(jax.random.key_data(key), impl=UNROLLED_THREEFRY)
+    return jax.random.wrap_key_data(jax.random.key_data(key), impl=_UNROLLED_THREEFRY)
 
 
 @jax.jit
 def _threefry(key: UInt32[Array, "2"], counter: UInt32[Array, "*S"]) -> tuple[Array, Array]:
     """Threefry-2x32 with 20 rounds (Salmon et al. 2011), on a counter whose high word is zero."""
-    words = key[0], key[1], key[0] ^ key[1] ^ jnp.uint32(PARITY)
+    words = key[0], key[1], key[0] ^ key[1] ^ jnp.uint32(_PARITY)
     high, low = words[0], counter + words[1]
     for block in range(1, 6):
-        for rotation in ROTATIONS[(block - 1) % 2]:
+        for rotation in _ROTATIONS[(block - 1) % 2]:
             high = high + low
             low = ((low << rotation) | (low >> (32 - rotation))) ^ high
         high, low = high + words[block % 3], low + words[(block + 1) % 3] + block
@@ -57,7 +61,7 @@ def _random_bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
     return stored(high ^ low).astype(f"uint{width}")
 
 
-UNROLLED_THREEFRY = define_prng_impl(
+_UNROLLED_THREEFRY = define_prng_impl(
     key_shape=(2,),
     seed=threefry_prng_impl.seed,
     split=lambda key, shape: _fold_in(key, _counters(shape)),
