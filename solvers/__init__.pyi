@@ -36,7 +36,7 @@ from .regularized.omd import OMD
 from .regularized.quantal_response import qre
 from .running.runner import TimedResult, run
 from .solving import explain, solve
-from .subgames.resolving import ResolveResult, resolve
+from .subgames import ResolveResult, resolve
 
 __all__ = [
     "ARMAC",

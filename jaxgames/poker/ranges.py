@@ -2,16 +2,18 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxgames.errors import GameError
-from jaxgames.poker.cards import HANDS, RANKS, SUITS, parse_cards
+from jaxgames.forms.public.deals import Deck
+from jaxgames.poker.cards import CARD_NAMES, HANDS, RANKS, SUITS, blocked_by, parse_cards
 
 ANY_HAND = "any"
+_DECK = Deck(CARD_NAMES, len(SUITS), hand_size=2)
 
 _HIGH, _LOW = (HANDS // 4).T
 _HIGH_SUIT, _LOW_SUIT = (HANDS % 4).T
@@ -207,3 +209,19 @@ def _span(first: _HandClass, last: _HandClass) -> list[_HandClass]:
         if first.high == last.high != last.low:
             return [first._replace(low=low) for low in lows]
     raise GameError("the ends of a span must be alike, as in 99-66, A5s-A2s or T9s-65s")
+
+
+def check_ranges_on_board(
+    texts: Sequence[str], ranges: Float[np.ndarray, "2 1326"], board: str
+) -> None:
+    """Refuses two ranges, read from these texts, from which a board leaves nothing to deal."""
+    live = (ranges > 0) & ~blocked_by(parse_cards(board))
+    for player, text in enumerate(texts):
+        if not live[player].any():
+            cause = f"is emptied by the board {board!r}" if ranges[player].any() else "is empty"
+            raise GameError(f"the range {text!r} of player {player} {cause}")
+    if not _DECK.count_deals(live):
+        raise GameError(
+            f"on the board {board!r}, every hand of {texts[0]!r} shares a card with every hand "
+            f"of {texts[1]!r}"
+        )

@@ -28,7 +28,7 @@ from jaxgames.poker.cards import (
     ranked,
 )
 from jaxgames.poker.lines import RiverNames
-from jaxgames.poker.ranges import ANY_HAND, parse_range
+from jaxgames.poker.ranges import ANY_HAND, check_ranges_on_board, parse_range
 from jaxgames.poker.sizes import ALL_IN, parse_size, words_of
 from jaxgames.rules.nodes import Chance, Decision, Terminal
 from jaxgames.rules.public_tree import PublicTree
@@ -134,21 +134,12 @@ def _on_board(
     if len(cards) != 5:
         hint = f"; rivers({board!r}) lists the boards that follow" if len(cards) == 4 else ""
         raise GameError(f"a board has 5 cards, but {board!r} has {len(cards)}{hint}")
+    check_ranges_on_board(ranges, listed, board)
     possible = ~blocked_by(cards)
-    weights = listed * possible
-    for player, text in enumerate(ranges):
-        if not weights[player].any():
-            cause = f"is emptied by the board {board!r}" if listed[player].any() else "is empty"
-            raise GameError(f"the range {text!r} of player {player} {cause}")
-    if not _DECK.count_deals(weights > 0):
-        raise GameError(
-            f"on the board {board!r}, every hand of {ranges[0]!r} shares a card with every hand "
-            f"of {ranges[1]!r}"
-        )
     seven = np.hstack([HANDS[possible], np.tile(cards, (possible.sum(), 1))])
     strength = np.zeros(len(HANDS))
     strength[possible] = ranked(seven)
-    return weights, strength, cards
+    return listed * possible, strength, cards
 
 
 @dataclasses.dataclass(frozen=True)

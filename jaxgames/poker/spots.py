@@ -8,15 +8,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from jaxgames.errors import GameError
 from jaxgames.forms.public.game import PublicGame
 from jaxgames.forms.public.structure import PublicStructure, Tables
-from jaxgames.poker.cards import blocked_by, compatible_hands, parse_cards
+from jaxgames.poker.cards import parse_cards
 from jaxgames.poker.dealing import Postflop
 from jaxgames.poker.footprint import Footprint
-from jaxgames.poker.ranges import ANY_HAND, parse_range
+from jaxgames.poker.ranges import ANY_HAND, check_ranges_on_board, parse_range
 from jaxgames.poker.sizes import PostflopSizing, Terms, checked_number, checked_share
 
 
@@ -101,7 +101,7 @@ def _planned(**spot: Any) -> tuple[PublicStructure, Callable[[], Tables], Tables
     sizing = PostflopSizing().changed(sizes, street, first_donk=street + 1)
     if not isinstance(spot["merge_suits"], bool):
         raise GameError(f"postflop: merge_suits is true or false, not {spot['merge_suits']!r}")
-    ranges = _ranges(spot["ranges"], board, spot["board"])
+    ranges = _ranges(spot["ranges"], spot["board"])
     terms = Terms.opening(pot, stack, *_rake(spot["rake"], spot["rake_cap"]))
     betting, stakes, rakes = terms.unfold(sizing.offers, terms.spot(street))
     deal = Postflop.of(board, ranges, spot["merge_suits"])
@@ -123,22 +123,11 @@ def _rake(rake: Any, cap: Any) -> tuple[float, float]:
     return share, most
 
 
-def _ranges(
-    texts: Any, board: Int[np.ndarray, " cards"], called: str
-) -> Float[np.ndarray, "2 1326"]:
+def _ranges(texts: Any, board: str) -> Float[np.ndarray, "2 1326"]:
     if isinstance(texts, str) or not isinstance(texts, Sequence) or len(texts) != 2:
         raise GameError(f"postflop: ranges must list one range per player, not {texts!r}")
     if not all(isinstance(text, str) for text in texts):
         raise GameError(f"postflop: each of the ranges is one text, as 'QQ+,AKs', not {texts!r}")
     ranges = np.stack([parse_range(text) for text in texts])
-    live = (ranges > 0) & ~blocked_by(board)
-    for player, text in enumerate(texts):
-        if not live[player].any():
-            cause = f"is emptied by the board {called!r}" if ranges[player].any() else "is empty"
-            raise GameError(f"the range {text!r} of player {player} {cause}")
-    if not compatible_hands()[np.ix_(*live)].any():
-        raise GameError(
-            f"on the board {called!r}, every hand of {texts[0]!r} shares a card with every hand "
-            f"of {texts[1]!r}"
-        )
+    check_ranges_on_board(texts, ranges, board)
     return ranges

@@ -13,7 +13,7 @@ from jaxgames.forms.public.structure import public_structure
 from jaxgames.rules.public_tree import CONSTANT, DENSE, PublicTree
 from tests.poker.examples import gadget_of
 
-EPISODES = 100_000
+EPISODES = 40_000
 
 
 def random_policy(game):

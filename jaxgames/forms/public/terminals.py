@@ -1,4 +1,8 @@
-"""The kinds of terminal. To add one, give it a number in ``rules.public_tree`` and a class here."""
+"""The kinds of terminal.
+
+A new one needs a number in ``rules.public_tree``, and here a class, and its entries in ``KINDS``
+and ``TABLES``. The sweeps, subgames, environments and files then take it.
+"""
 
 import functools
 from typing import Any, NamedTuple, Protocol, Self
@@ -81,10 +85,6 @@ class Terminals(Protocol):
         """Its tables, for a game that consists of these nodes."""
 
 
-def _prices_at(tree: PublicTree, tables: Tables, nodes: Nodes) -> Tables:
-    return {name: tables[name][nodes] for name in ("stakes", "rakes") if name in tables}
-
-
 class Constant(NamedTuple):
     """Whoever moved last pays, whatever the hands: a fold.
 
@@ -112,7 +112,7 @@ class Constant(NamedTuple):
 
     @staticmethod
     def tables_at(tree: PublicTree, tables: Tables, nodes: Nodes) -> Tables:
-        return _prices_at(tree, tables, nodes)
+        return {name: tables[name][nodes] for name in ("stakes", "rakes") if name in tables}
 
 
 class Comparison(NamedTuple):
@@ -173,7 +173,7 @@ class Comparison(NamedTuple):
 
     @staticmethod
     def tables_at(tree: PublicTree, tables: Tables, nodes: Nodes) -> Tables:
-        return _prices_at(tree, tables, nodes)
+        return Constant.tables_at(tree, tables, nodes)
 
 
 class Dense(NamedTuple):

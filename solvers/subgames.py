@@ -1,4 +1,8 @@
-"""``resolve``: checks its arguments, poses the subgame to a solver, and puts the answer back."""
+"""``resolve``: poses a subgame or its gadget to a solver, and puts the answer back.
+
+The opponent's best response in the whole game meets a subgame only through the counterfactual
+value of entering it after each of its own pasts. A policy that raises none of these is safe.
+"""
 
 import dataclasses
 import functools
@@ -8,26 +12,24 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 import jaxgames as jg
-from jaxgames.core.cuts import Cut
+from jaxgames import sweeps
+from jaxgames.core.batching import over_batch
+from jaxgames.core.cuts import Cut, Gadget
 from jaxgames.core.policy_checks import checked_policy
 from jaxgames.core.programs import run_compiled
-from jaxgames.policies.subgames import check_reached, cut_at, with_beliefs
+from jaxgames.policies.subgames import check_reached, cut_at, place_rows, take_rows, with_beliefs
 from jaxgames.tracing import is_visible, nan_unless
 from solvers.protocol.result import Result, Status
 from solvers.protocol.solver import Solver
 from solvers.solving import solve
-from solvers.subgames.splicing import (
-    assessed,
-    believed,
-    entry_values,
-    excess,
-    gadget_game,
-    part_of,
-    spliced,
-)
+
+Values = Float[Array, "*#batch choices"]
+
+# The column of a gadget's choice to play on.
+_ENTER = 1
 
 
 @jax.tree_util.register_dataclass
@@ -101,13 +103,13 @@ def resolve(
 
     player, policy = int(at[0]), solved.policy
     if cut.rows is None:
-        game = run_compiled(believed, cut.make, game, blueprint, opponent=1 - player)
+        game = run_compiled(_believed, cut.make, game, blueprint, opponent=1 - player)
     else:
-        table = run_compiled(spliced, blueprint[player], cut.rows[player], policy[player])
+        table = run_compiled(_spliced, blueprint[player], cut.rows[player], policy[player])
         tables = (*blueprint[:player], table, *blueprint[player + 1 :])
         batch = table.shape[:-2]
         policy = game.complete(tuple(jnp.broadcast_to(x, batch + x.shape[-2:]) for x in tables))
-    values, nash_conv = run_compiled(assessed, game, policy)
+    values, nash_conv = run_compiled(_assessed, game, policy)
     found = {"policy": policy, "values": values, "nash_conv": nash_conv}
     found |= {"error": solved.nash_conv, "risk": risk}
     if not is_visible((valid, nash_conv)):
@@ -138,22 +140,22 @@ def _solve_gadget(
     old = cut if cut.rows is not None else cut_at(game, at, {})
     subgame, reach = run_compiled(with_beliefs, old.make, game, blueprint, without=opponent)
     check_reached(reach, f"player {player}'s own blueprint never leads to the subgame at {at!r}")
-    gadget, before = old.gadget(opponent), run_compiled(part_of, subgame, blueprint, old.rows)
-    offers = run_compiled(entry_values, gadget, subgame, before, opponent=opponent)
+    gadget, before = old.gadget(opponent), run_compiled(_part_of, subgame, blueprint, old.rows)
+    offers = run_compiled(_entry_values, gadget, subgame, before, opponent=opponent)
     if cut is not old:
         subgame, _ = run_compiled(with_beliefs, cut.make, game, blueprint, without=opponent)
         gadget = cut.gadget(opponent)
 
-    solved = run(run_compiled(gadget_game, gadget, subgame, offers))
-    after = run_compiled(part_of, subgame, solved.policy, gadget.rows)
-    won = run_compiled(entry_values, gadget, subgame, after, opponent=opponent)
-    risk = run_compiled(excess, won, offers, reach)
-    if cut is not old and not _betting(cut).keeps_actions(_betting(old), opponent):
+    solved = run(run_compiled(_gadget_game, gadget, subgame, offers))
+    after = run_compiled(_part_of, subgame, solved.policy, gadget.rows)
+    won = run_compiled(_entry_values, gadget, subgame, after, opponent=opponent)
+    risk = run_compiled(_excess, won, offers, reach)
+    if cut is not old and not _tree(cut).keeps_actions(_tree(old), opponent):
         risk += jnp.inf
     return dataclasses.replace(solved, policy=after), risk, constant & (reach > 0)
 
 
-def _betting(cut: Any) -> Any:
+def _tree(cut: Any) -> Any:
     return cut.make.structure.tree
 
 
@@ -167,3 +169,69 @@ def _checked_zero_sum(game: jg.Game) -> Bool[Array, "*batch"]:
     raise jg.GameError(
         f"safe re-solving needs two players and a constant sum, but {cause}; pass safe=False"
     )
+
+
+def _entry_values(gadget: Gadget, subgame: jg.Game, policy: jg.Policy, opponent: int) -> Values:
+    """What the opponent's best response to a policy of the subgame wins after each choice."""
+
+    def one(subgame: jg.Game, policy: jg.Policy) -> Float[Array, " choices"]:
+        game = gadget.make(subgame, jnp.zeros(len(gadget.choices), subgame.dtype))
+        blanks = (jnp.zeros(own.shape, game.dtype) for own in game.treeplexes)
+        tables = map(place_rows, blanks, gadget.rows, policy)
+        policies = [sweeps.from_dense(game, p, own) for p, own in enumerate(tables)]
+        payoffs = sweeps.across(game, opponent, sweeps.plans_of(game, policies))
+        best = sweeps.to_dense(game, opponent, sweeps.up_max(game, opponent, payoffs))
+        return jnp.where(gadget.choices < 0, 0, best[gadget.choices, _ENTER])
+
+    return over_batch(one, (subgame, policy), (subgame.batch_shape, policy[0].shape[:-2]))
+
+
+def _gadget_game(gadget: Gadget, subgame: jg.Game, offers: Values) -> jg.Game:
+    """The gadget in which leaving wins those values."""
+    return over_batch(gadget.make, (subgame, offers), (subgame.batch_shape, offers.shape[:-1]))
+
+
+def _excess(
+    won: Float[Array, "... choices"], offers: Values, reach: Float[Array, "*#batch"]
+) -> Float[Array, "..."]:
+    """The most that the opponent gains in the whole game, where entry values have risen."""
+    return reach * jnp.maximum(won - offers, 0).sum(-1)
+
+
+def _part_of(subgame: jg.Game, policy: jg.Policy, rows: tuple[Int[Array, " _"], ...]) -> jg.Policy:
+    """The subgame's policy, from those rows of a larger game's."""
+
+    def one(policy: jg.Policy) -> jg.Policy:
+        return tuple(map(take_rows, policy, rows, subgame.treeplexes))
+
+    return over_batch(one, (policy,), (policy[0].shape[:-2],))
+
+
+def _spliced(
+    table: Float[Array, "... I A"], rows: Int[Array, " rows"], part: Float[Array, "*batch rows _"]
+) -> Float[Array, "*batch I A"]:
+    """One player's table with the subgame's part in place."""
+    return over_batch(place_rows, (table, rows, part), (table.shape[:-2], (), part.shape[:-2]))
+
+
+def _believed(make: Any, game: jg.Game, blueprint: jg.Policy, opponent: int) -> jg.Game:
+    """The subgame with the blueprint's beliefs; with any past of an opponent who never comes."""
+
+    def one(game: jg.Game, blueprint: jg.Policy) -> jg.Game:
+        subgame, reach = with_beliefs(make, game, blueprint)
+        uninformed, _ = with_beliefs(make, game, blueprint, opponent)
+        return jax.tree.map(lambda x, y: jnp.where(reach > 0, x, y), subgame, uninformed)
+
+    return over_batch(one, (game, blueprint), (game.batch_shape, blueprint[0].shape[:-2]))
+
+
+def _assessed(
+    game: jg.Game, policy: jg.Policy
+) -> tuple[Float[Array, "*batch P"], Float[Array, "*batch"]]:
+    """The values and NashConv, from one pass over what may be a very large game."""
+
+    def one(game: jg.Game, policy: jg.Policy) -> tuple[Float[Array, " P"], Float[Array, ""]]:
+        values, gains = sweeps.values_and_gains(game, sweeps.policy_vectors(game, policy))
+        return values, gains.sum()
+
+    return over_batch(one, (game, policy), (game.batch_shape, policy[0].shape[:-2]))

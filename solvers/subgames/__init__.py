@@ -1,1 +1,0 @@
-"""Solving a part of a game again."""
