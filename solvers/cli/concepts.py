@@ -99,32 +99,32 @@ def _check_status(concept: str, status: np.ndarray) -> None:
             raise RunFailed(f"--concept {concept} {cause}{reports.where(failed)}")
 
 
-def all_nash(game: jg.Game, effort: float = 1) -> Facts:
+def _all_nash(game: jg.Game, effort: float = 1) -> Facts:
     found = solvers.nash_equilibria(game, effort=effort)
     return {"equilibria": [_exact(own) | {"component": own.component} for own in found]}
 
 
-def nash(game: jg.Game, target: float | None = None, iterations: int | None = None) -> Facts:
+def _nash(game: jg.Game, target: float | None = None, iterations: int | None = None) -> Facts:
     limit = {} if iterations is None else {"max_steps": iterations}
     return _measured(solvers.nash_equilibrium(game, target=target, **limit))
 
 
-def correlated(game: jg.Game, coarse: bool, objective: str = "welfare") -> Facts:
+def _correlated(game: jg.Game, coarse: bool, objective: str = "welfare") -> Facts:
     table = jg.reduced_normal_form(game)
     found = solvers.correlated_equilibrium(table, coarse, objective)
     facts = {"objective": objective, "status": found.status, "gap": found.gap}
     return facts | _joint(table, found.distribution)
 
 
-def stackelberg(game: jg.Game, leader: int = 0) -> Facts:
+def _stackelberg(game: jg.Game, leader: int = 0) -> Facts:
     return {"leader": leader} | _exact(solvers.stackelberg(game, leader))
 
 
-def quasi_perfect(game: jg.Game) -> Facts:
+def _quasi_perfect(game: jg.Game) -> Facts:
     return _measured(solvers.linear_program(game, refinement="quasi_perfect"))
 
 
-def alpha_rank(
+def _alpha_rank(
     game: jg.Game, alpha: float = math.inf, population: int = 50, agents: bool = False
 ) -> Facts:
     facts = {"alpha": np.array(alpha), "population": population}
@@ -158,7 +158,7 @@ def _actions(table: jg.Game) -> tuple[tuple[str, ...], ...]:
     return tuple(table.actions(player)[0] for player in range(table.num_players))
 
 
-def nash_averaging(game: jg.Game, agents: bool = False, tasks: bool = False) -> Facts:
+def _nash_averaging(game: jg.Game, agents: bool = False, tasks: bool = False) -> Facts:
     if not (game.is_normal_form and game.num_players == 2 and inputs.is_constant_sum(game)):
         raise jg.GameError(
             "--concept nash-averaging needs one matrix of scores, such as a .csv file: a "
@@ -219,12 +219,12 @@ def _is_cross_table(scores: Float[np.ndarray, "N N"], named_alike: bool) -> bool
 
 
 CONCEPTS = {
-    "all-nash": Concept(all_nash, ("effort",)),
-    "nash": Concept(nash, ("target", "iterations"), is_policy=True),
-    "correlated": Concept(functools.partial(correlated, coarse=False), ("objective",)),
-    "coarse": Concept(functools.partial(correlated, coarse=True), ("objective",)),
-    "stackelberg": Concept(stackelberg, ("leader",), is_policy=True),
-    "quasi-perfect": Concept(quasi_perfect, is_policy=True),
-    "alpha-rank": Concept(alpha_rank, ("alpha", "population", "agents")),
-    "nash-averaging": Concept(nash_averaging, ("agents", "tasks"), is_policy=True),
+    "all-nash": Concept(_all_nash, ("effort",)),
+    "nash": Concept(_nash, ("target", "iterations"), is_policy=True),
+    "correlated": Concept(functools.partial(_correlated, coarse=False), ("objective",)),
+    "coarse": Concept(functools.partial(_correlated, coarse=True), ("objective",)),
+    "stackelberg": Concept(_stackelberg, ("leader",), is_policy=True),
+    "quasi-perfect": Concept(_quasi_perfect, is_policy=True),
+    "alpha-rank": Concept(_alpha_rank, ("alpha", "population", "agents")),
+    "nash-averaging": Concept(_nash_averaging, ("agents", "tasks"), is_policy=True),
 }

@@ -115,6 +115,9 @@ def test_a_solve_imports_nothing_heavy_and_mends_a_half_written_cache(jaxgames, 
     jaxgames("convert", "kuhn_poker", "kuhn.npz")
     heavy = {"flax", "optax", "orbax", "matplotlib", "scipy", "pyspiel", "jaxgames.poker"}
     after = f"assert not {heavy} & set(sys.modules), {heavy} & set(sys.modules)"
+    # A stored game of hold'em still opens, by loading the poker package itself.
+    spot = Path(__file__).parents[1] / "poker" / "released" / "raked.npz"
+    after += f"; import jaxgames; jaxgames.load({str(spot)!r})"
 
     def solve():
         process = start("solve", "kuhn.npz", "--json", "--quiet", after=after)
