@@ -111,9 +111,8 @@ class DREAM(Learner):
     def start(self, environment: jg.Environment, key: PRNGKeyArray) -> ReservoirKnowledge:
         key, critic_key = jax.random.split(key)
         knowledge = ReservoirKnowledge.new(self, environment, key)
-        return knowledge._replace(
-            critic=new_critic(Trainer(self, environment, "critic"), critic_key)
-        )
+        critic = new_critic(Trainer(self, environment, "critic"), critic_key)
+        return knowledge._replace(critic=critic)
 
     def learn(
         self,

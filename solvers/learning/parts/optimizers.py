@@ -1,7 +1,8 @@
 """How a learner drives an optax optimizer.
 
 It takes a whole optimizer, whose updates are added to the weights, or a function that builds one
-from a learning rate. A lone transformation is only a part of one, and is refused.
+from a learning rate. A lone transformation is only a part of one, and is refused. A chain of
+the user's own is watched: if its first step ``climbs``, the run ends as diverged.
 """
 
 import functools
@@ -14,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool
 
 from jaxgames.layouts.gathers import platform
@@ -57,9 +59,9 @@ def is_named(optimizer: Optimizer) -> bool:
 
 def built(optimizer: Optimizer, learning_rate: ArrayLike) -> Finished:
     """The optimizer at that learning rate. A finished one keeps its own."""
-    whole = (
-        _for_platform(optimizer)(jnp.float32(learning_rate)) if callable(optimizer) else optimizer
-    )
+    whole: Any = optimizer
+    if callable(optimizer):
+        whole = _for_platform(optimizer)(jnp.float32(learning_rate))
     if not isinstance(whole, Finished):
         raise ValueError(
             "optimizer must turn a learning rate into an optax optimizer, as optax.sgd does; "
@@ -86,8 +88,8 @@ def retuned(state: optax.OptState, fresh: optax.OptState) -> optax.OptState:
 
 def climbs(change: Any, gradient: Any) -> Bool[Array, ""]:
     """Whether a step raises the loss along some weight, and lowers it along none."""
-    slopes = jax.tree.map(jnp.multiply, change, gradient)
-    return (optax.tree.min(slopes) >= 0) & (optax.tree.max(slopes) > 0)
+    slopes = ravel_pytree(change)[0] * ravel_pytree(gradient)[0]
+    return (slopes >= 0).all() & (slopes > 0).any()
 
 
 def _for_platform(optimizer: Any) -> Any:

@@ -126,6 +126,22 @@ def test_a_chain_with_the_wrong_sign_diverges_and_one_that_overshoots_does_not()
     assert 0 < final_loss(-0.8) < 1
 
 
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        optax.adam(0.1),
+        optax.MultiSteps(optax.adam(0.1), 2),
+        optax.apply_if_finite(optax.adam(0.1), 2),
+        optax.contrib.cocob(),
+        optax.scale_by_learning_rate,
+        functools.partial(optax.sgd, momentum=0.9),
+    ],
+)
+def test_a_whole_optimizer_is_taken_however_it_was_made(optimizer):
+    model = jax.eval_shape(functools.partial(trained, optimizer), np.ones(1, np.float32))
+    assert model.network.weights["params"]["kernel"].shape == (2, 2)
+
+
 def test_a_learning_rate_beside_a_finished_optimizer_is_refused_unless_it_is_the_presets():
     dataclasses.replace(DQN(optimizer=optax.adam(0.1)).preset(GAME), depth=0)
     with pytest.raises(ValueError, match="DQN cannot use learning_rate"):

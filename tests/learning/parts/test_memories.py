@@ -1,19 +1,26 @@
+"""Memories, sums, and the stores of past networks."""
+
 import collections
 import dataclasses
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
 
+from solvers.learning.parts.averages import Ensemble, History
 from solvers.learning.parts.memories import (
     COARSE,
     MAX_SEEN,
     CircularMemory,
     ReservoirMemory,
     _below,
+    added,
 )
+from solvers.learning.parts.networks import Network
+from tests.learning.runs import KEY
 
 TRIALS = 4000
 
@@ -105,3 +112,39 @@ def test_slots_of_a_large_memory_are_the_high_words_of_exact_products():
     key, limits = jax.random.key(0), np.random.default_rng(0).integers(2**31, size=1000)
     slots, bits = jax.jit(lambda: (_below(key, limits), jax.random.bits(key, (1000,))))()
     np.testing.assert_array_equal(slots, np.asarray(bits, np.int64) * limits >> 32)
+
+
+def test_a_late_sum_still_takes_terms_below_its_last_digit():
+    terms, steps = np.float32([0, 0.1, 1, -1, 3]), 20_000
+    start = np.full(5, 3 * 2**25, np.float32)
+    end = jax.lax.fori_loop(2**25, 2**25 + steps, lambda t, sums: added(sums, terms, t), start)
+    np.testing.assert_allclose(np.asarray(end) - start, steps * terms, atol=32)
+
+
+def test_a_full_history_is_drawn_from_in_proportion_to_the_iteration():
+    @jax.jit
+    @jax.vmap
+    def drawn(key):
+        keys, history = jax.random.split(key, 41), History.empty(jnp.float32(0), 20)
+        history = jax.lax.fori_loop(
+            1, 41, lambda t, past: past.add(jnp.float32(t), jnp.int32(t), keys[t]), history
+        )
+        return history.snapshot(history.draw(keys[0], 4))
+
+    iterations = np.arange(1, 41)
+    expected = np.average(iterations, weights=iterations)
+    assert np.mean(drawn(jax.random.split(KEY, 1000))) == pytest.approx(expected, abs=0.5)
+
+
+def test_an_ensemble_plays_the_mean_policy_of_its_latest_networks():
+    def always(*probabilities):
+        weights = {"kernel": jnp.zeros((1, 3)), "bias": jnp.log(jnp.array(probabilities))}
+        return Network({"params": weights}, nn.Dense(3))
+
+    def played(ensemble):
+        return ensemble.apply(jnp.ones((1, 1)), jnp.array([[True, True, False]]))[0]
+
+    ensemble = Ensemble.of(always(0.1, 0.9, 1), capacity=3).with_member(1, always(0.5, 0.5, 1))
+    np.testing.assert_allclose(played(ensemble), [0.3, 0.7, 0], atol=1e-6)
+    ensemble = ensemble.with_member(2, always(0.6, 0.4, 1)).with_member(3, always(0.7, 0.3, 1))
+    np.testing.assert_allclose(played(ensemble), [0.6, 0.4, 0], atol=1e-6)
