@@ -12,6 +12,7 @@ from jax.sharding import Mesh
 from jaxtyping import ArrayLike, PRNGKeyArray, Shaped
 
 import jaxgames as jg
+from jaxgames.core.abilities import is_divisible
 from jaxgames.errors import kind_of
 from jaxgames.tracing import is_traced, is_visible, nan_unless, tuned_for
 from solvers.engine.batch import (
@@ -109,7 +110,7 @@ def checked_solver(game: Any, solver: Any) -> Solver:
         raise jg.GameError(f"expected a Game or an Environment, not {kind_of(game)}")
     if solver is None:
         if isinstance(game, jg.Game):
-            return DEFAULT_FOR_FLOPS if game.unlocked.is_divisible else DEFAULT_SOLVER
+            return DEFAULT_FOR_FLOPS if is_divisible(game.unlocked) else DEFAULT_SOLVER
         raise jg.GameError("an environment has no default solver; name a learner, such as NFSP()")
     if not isinstance(solver, Solver):
         raise TypeError(f"expected a solver such as solvers.CFR(), not {solver!r}")

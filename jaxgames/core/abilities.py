@@ -1,5 +1,6 @@
 """What a form may offer beyond ``Game``. It has an ability as soon as it defines its members."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar, cast, runtime_checkable
 
@@ -71,6 +72,15 @@ class HasLongHistories(Protocol):
         """
 
 
+@runtime_checkable
+class SharesRows(Protocol):
+    """Merges equivalent infosets, so that several names lead to one row."""
+
+    def count_names(self) -> int: ...
+    def rows_by_name(self, player: int) -> Mapping[str, int]: ...
+    def row_named(self, player: int, name: str) -> int | None: ...
+
+
 _REFUSALS: dict[Any, str] = {
     HasSubgames: "has no subgames",
     Playable: "cannot be played by sampling; use an exact solver",
@@ -88,6 +98,43 @@ def need(game: Game, ability: Callable[..., Ability]) -> Ability:
     raise game.no_table("terminal")
 
 
+def sequences_at_terminals(game: Game) -> Int[np.ndarray, "P Z"]:
+    """That of ``ListsTerminals``. Any other form says here how to get a tree."""
+    return need(game, ListsTerminals).terminal_sequences()
+
+
 def deep_reach(game: Game) -> tuple[Float[Array, " Z"], Int[Array, " Z"]] | None:
     """That of ``HasLongHistories``, and None for any other form."""
     return game.deep_reach() if isinstance(game, HasLongHistories) else None
+
+
+def rows_by_name(game: Game, player: int) -> Mapping[str, int]:
+    """The row of every infoset."""
+    base = game.unlocked
+    return (
+        base.rows_by_name(player) if isinstance(base, SharesRows) else base.treeplex(player).row_of
+    )
+
+
+def row_finder(game: Game, player: int) -> Callable[[str], int | None]:
+    """A function that gives the row of one infoset, or None, without listing all names."""
+    if isinstance(base := game.unlocked, SharesRows):
+        return functools.partial(base.row_named, player)
+    return base.treeplex(player).row_of.get
+
+
+def count_names(game: Game) -> int:
+    """How many entries ``rows_by_name`` has, for all players together."""
+    if isinstance(base := game.unlocked, SharesRows):
+        return base.count_names()
+    return sum(own.shape[0] for own in base.treeplexes)
+
+
+def is_divisible(game: object) -> bool:
+    """Whether the sweeps take one game in pieces, which save memory and which devices share."""
+    return getattr(game, "is_divisible", False)
+
+
+def way_to_a_stored_game(game: object) -> str:
+    """What an error adds, where a stored policy or run is for other moves than this game has."""
+    return getattr(getattr(game, "unlocked", game), "way_to_a_stored_game", "")

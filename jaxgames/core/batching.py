@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgames.core.game import AnyGame, Game
+from jaxgames.core.given import given_numbers, remembering
 from jaxgames.core.numbers import check_batch_fits
 from jaxgames.errors import GameError, kind_of
 from jaxgames.tracing import is_visible
@@ -41,8 +42,8 @@ def stack(games: Iterable[AnyGame]) -> AnyGame:
         # Compiling a concatenation of thousands of operands would take far longer.
         batch = jax.tree.map(lambda *leaves: jnp.asarray(np.stack(leaves)), *alike)
         names = {name for game in games for name in game.given or game.unlocked.given or ()}
-        given = [game.given_numbers() for game in games if names]
-        return batch.remembering(**{x: stack_given([own[x] for own in given]) for x in names})
+        given = [given_numbers(game) for game in games if names]
+        return remembering(batch, **{x: stack_given([own[x] for own in given]) for x in names})
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *alike)
 
 

@@ -1,4 +1,4 @@
-"""What every game offers, and so what a form must answer for."""
+"""What every game offers. ``abilities`` has what only some forms do."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,17 +7,13 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar, dataclass_transform
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
-from jaxgames.core.cuts import Cut
-from jaxgames.core.environment import TabularEnvironment
-from jaxgames.core.numbers import unrounded
 from jaxgames.core.parameters import Parametrization
 from jaxgames.core.payoff_scale import has_constant_sum
 from jaxgames.core.structure import Structure, Treeplex
 from jaxgames.errors import GameError, kind_of, unknown_name
 from jaxgames.rules.tree import Labels, Tree
-from jaxgames.tracing import is_visible
 
 
 class PayoffOperator(Protocol):
@@ -44,7 +40,8 @@ class Game:
 
     Each form is a subclass under ``register_form``. It must define ``form``, ``example``,
     ``batch_shape`` and ``build_operator``; and ``payoffs``, or else ``payoff_bounds`` and
-    ``is_constant_sum``. Whatever else it leaves out raises an error that names the form.
+    ``is_constant_sum``. Subgames, storage and the like are optional abilities, which it gains by
+    defining their members.
     """
 
     structure: Structure = dataclasses.field(metadata={"static": True})
@@ -56,13 +53,9 @@ class Game:
     given: Mapping[str, np.ndarray] | None = None
 
     form: ClassVar[str]
-    # Tells apart the classes that share one ``form``, in the registry and in stored files.
-    variant: ClassVar[str] = ""
     is_normal_form: ClassVar[bool] = False
     # The advice in an error, where a list of terminals is needed and the form has none.
     way_to_a_tree: ClassVar[str] = 'load it with form="tree"'
-    # What an error adds, where a stored policy or run is for other moves than this game has.
-    way_to_a_stored_game: ClassVar[str] = ""
 
     @classmethod
     def example(cls) -> "Game":
@@ -77,11 +70,6 @@ class Game:
     def build_operator(self) -> PayoffOperator:
         """The payoff operator of one game."""
         raise NotImplementedError
-
-    @property
-    def is_divisible(self) -> bool:
-        """Whether the sweeps take one game in pieces, which save memory and which devices share."""
-        return False
 
     # Players and names.
 
@@ -126,19 +114,6 @@ class Game:
     def infoset_name(self, player: int, row: int) -> str:
         """The name of one row. A large game finds it without listing the others."""
         return self.treeplex(player).name_at(row)
-
-    def rows_by_name(self, player: int) -> Mapping[str, int]:
-        """Every infoset's row. Where a form merges equivalent infosets, they share one."""
-        return self.treeplex(player).row_of
-
-    def row_named(self, player: int, name: str) -> int | None:
-        """The row of one infoset; None if there is no such name."""
-        return self.treeplex(player).row_of.get(name)
-
-    @property
-    def num_names(self) -> int:
-        """How many entries ``rows_by_name`` has, for all players together."""
-        return sum(own.shape[0] for own in self.treeplexes)
 
     def actions(self, player: int) -> tuple[Labels, ...]:
         """Per row of a player's policy, the labels of its legal actions."""
@@ -211,26 +186,12 @@ class Game:
             GameError: A name is unknown, or the values give a payoff that is not finite or a
                 probability below zero. Traced values give NaN instead.
         """
-        if not values:
-            return self
-        if self.parametrization is None:
+        if values:
             raise GameError(
                 f"the game has no parameters, so {min(values)!r} cannot be set; rules declare them "
                 "with jaxgames.parameter"
             )
-        numbers = self.given_numbers() if is_visible((self, values)) else self.numbers()
-        parametrization, tables = self.parametrization.changed(values, numbers)
-        try:
-            with np.errstate(over="ignore"):  # The form's own checks report it.
-                rounded = {name: own.astype(self.dtype, copy=False) for name, own in tables.items()}
-            game = self._with_numbers(rounded).remembering(**tables)
-        except GameError as error:
-            raise GameError(f"with the given {', '.join(values)}: {error}") from None
-        return dataclasses.replace(game, parametrization=parametrization)
-
-    def _with_numbers(self, tables: Mapping[str, Any]) -> Self:
-        """The game with some of its ``numbers`` replaced. A form with parameters defines it."""
-        raise NotImplementedError
+        return self
 
     def _without_parameters(self) -> Self:
         return dataclasses.replace(self, parametrization=None)
@@ -251,85 +212,16 @@ class Game:
         """A dense policy with the rows that the game fixes filled in. Most games fix none."""
         return policy
 
-    # Histories and the sequence form.
+    # Histories and stored files.
 
     @property
     def tree(self) -> Tree | None:
         """Every history, if the form lists them."""
         return None
 
-    def terminal_sequences(self) -> Int[np.ndarray, "P Z"]:
-        """Each player's last public sequence at each terminal."""
-        raise self.no_table("terminal")
-
-    def weighted_terminals(self) -> tuple[Float[Array, "P Z"], Float[Array, " Z"]]:
-        """The payoffs at each terminal of one game, and the probability that chance leads there."""
-        raise self.no_table("terminal")
-
-    def deep_reach(self) -> tuple[Float[Array, " Z"], Int[Array, " Z"]] | None:
-        """The reach of chance at each terminal as a fraction and a power of two.
-
-        It is None unless histories are so long that their probabilities may well underflow.
-        """
-        return None
-
-    def restricted(self, kept: Sequence[Bool[np.ndarray, "_ _"]], name: str) -> "Game":
-        """One game with only the ``kept`` actions, and only the infosets to which they lead.
-
-        Every infoset must keep an action, and a locked one all of them.
-        """
-        raise self.no_table("terminal")
-
-    # Subgames.
-
-    def cut(self, player: int, infoset: Any, sizes: Mapping[str, Any]) -> Cut:
-        """Where the subgame that holds an infoset lies, for the arguments of ``subgame``."""
-        raise GameError(f"a {self.form} game has no subgames")
-
-    # Simulation and storage.
-
-    def build_environment(self) -> TabularEnvironment:
-        """One game as something to be played by sampling."""
-        raise GameError(f"a {self.form} game cannot be played by sampling; use an exact solver")
-
     def numbers(self) -> dict[str, Any]:
         """The arrays that complete the structure, in the public order. Stored files hash them."""
         return {"payoffs": self.payoffs, "chance": self.chance}
-
-    def given_numbers(self) -> dict[str, np.ndarray]:
-        """The ``numbers`` on the host, as they were before rounding to the game's float type.
-
-        Payoffs may be fractions. A game that JAX has rebuilt from its leaves has only those.
-        """
-        if not is_visible(self):
-            raise GameError(
-                "a traced game has no numbers on the host; do this outside jit and vmap"
-            )
-        with jax.ensure_compile_time_eval():
-            numbers = {name: np.asarray(table) for name, table in self.numbers().items()}
-        for name, table in {**(self.unlocked.given or {}), **(self.given or {})}.items():
-            held = numbers[name]
-            fits = table.shape == held.shape[-table.ndim :]
-            if fits and (table.astype(held.dtype) == held).all():
-                numbers[name] = np.broadcast_to(table, held.shape)
-        return numbers
-
-    def remembering(self, **tables: Any) -> Self:
-        """The same game, which knows that those of its ``numbers`` were rounded from ``tables``."""
-        copies = {name: unrounded(table, self.dtype) for name, table in tables.items()}
-        given = {k: x for k, x in {**(self.given or {}), **copies}.items() if x is not None}
-        if "chance" in given and given["chance"].dtype == object:
-            given["chance"] = given["chance"].astype(float)
-        return dataclasses.replace(self, given=given) if given or self.given else self
-
-    def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The structure as data that JSON can hold, and arrays by name."""
-        raise GameError(f"a {self.form} game cannot be stored")
-
-    @classmethod
-    def from_stored(cls, structure: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Game":
-        """The inverse of ``to_stored``. ``structure`` also has the ``name``, and ``load``."""
-        raise GameError(f"a {cls.form} game cannot be stored")
 
     def no_table(self, kind: str) -> GameError:
         """The error for a table that this form does not keep."""
@@ -379,8 +271,13 @@ def register_form(cls: type[AnyGame]) -> type[AnyGame]:
         return game
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
-    FORMS[cls.variant or cls.form] = cls
+    FORMS[form_name(cls)] = cls
     return cls
+
+
+def form_name(cls: type[Game]) -> str:
+    """Its key in ``FORMS`` and in stored files. Classes of one form each have a ``variant``."""
+    return getattr(cls, "variant", cls.form)
 
 
 def check_is_game(game: Any) -> None:

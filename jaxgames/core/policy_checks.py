@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Integer
 
+from jaxgames.core.abilities import count_names
 from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.numbers import Place, check_distributions, is_distribution
 from jaxgames.errors import GameError
@@ -24,7 +25,7 @@ MAX_NAMES = 5_000_000
 
 def can_list_names(game: Game, *, rows_only: bool = False) -> bool:
     """Whether the infosets have names already, as in a tree, or are few enough to be given some."""
-    count = sum(own.shape[0] for own in game.treeplexes) if rows_only else game.num_names
+    count = sum(own.shape[0] for own in game.treeplexes) if rows_only else count_names(game)
     return count <= MAX_NAMES or game.unlocked.tree is not None
 
 

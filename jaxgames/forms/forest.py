@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgames.core.abilities import ListsTerminals, need
+from jaxgames.core.abilities import sequences_at_terminals
 from jaxgames.core.game import FORMS, Game, register_form
 from jaxgames.core.structure import Treeplex
 from jaxgames.forms.tree.operator import SparseOperator
@@ -63,8 +63,7 @@ def join_games(games: Sequence[Game]) -> Forest:
     first_sequence = np.cumsum([[1, *(one.num_sequences for one in own)] for own in members], 1)
     treeplexes = tuple(map(_joined_treeplex, members, first_sequence))
     sequences = [
-        need(game, ListsTerminals).terminal_sequences() + first_sequence[:, [k]]
-        for k, game in enumerate(games)
+        sequences_at_terminals(game) + first_sequence[:, [k]] for k, game in enumerate(games)
     ]
     structure = SparseStructure(treeplexes, "forest", np.concatenate(sequences, 1, dtype=np.int32))
     payoffs = [np.asarray(game.payoffs).reshape(game.num_players, -1) for game in games]

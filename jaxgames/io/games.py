@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxgames.core.game import Game, check_is_game
+from jaxgames.core.given import given_numbers, remembering
 from jaxgames.errors import GameError
 from jaxgames.forms.normal.game import normal_form
 from jaxgames.forms.tree.game import compile_description
@@ -51,7 +52,7 @@ def read_file(path: PathLike, max_nodes: int, unpack: Callable[..., Game], **rea
             case _:
                 table = parse_csv(read_text(path, newline=""), **reading)
         game = normal_form(table.payoffs.astype(float), actions=table.labels, name=name)
-        return with_heading(game.remembering(payoffs=table.payoffs), table.heading)
+        return with_heading(remembering(game, payoffs=table.payoffs), table.heading)
 
 
 def save_game(game: Game, path: PathLike, *, outcomes: bool = False) -> None:
@@ -114,7 +115,7 @@ def _heading(game: Game) -> Heading:
 
 def _as_tree(game: Game) -> Description:
     if game.tree is not None:
-        given = game.given_numbers()
+        given = given_numbers(game)
         return Description(game.tree, as_floats(given["payoffs"]), given["chance"])
     return _as_table(game).as_tree(tuple(own.names[0] for own in game.treeplexes))
 
@@ -123,4 +124,4 @@ def _as_table(game: Game) -> PayoffTable:
     """With the numbers that the exact methods see."""
     game = reduced_normal_form(game)
     labels = tuple(game.actions(player)[0] for player in range(game.num_players))
-    return PayoffTable(as_floats(game.given_numbers()["payoffs"]), labels)
+    return PayoffTable(as_floats(given_numbers(game)["payoffs"]), labels)

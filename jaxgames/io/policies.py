@@ -7,6 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgames.core.abilities import count_names, row_finder
 from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.policy_checks import Policy, check_can_list_names, checked_policy, exact_rows
 from jaxgames.errors import GameError
@@ -133,9 +134,9 @@ def _suffix_for(game: Game, path: PathLike, batch_shape: tuple[int, ...]) -> str
 def _as_lock(game: Game, player: int, entry: Any) -> Any:
     """A whole policy as an array, where ``lock`` would refuse names that share their rows."""
     count = game.treeplex(player).shape[0]
-    merges = game.num_names > sum(own.shape[0] for own in game.treeplexes)
+    merges = count_names(game) > sum(own.shape[0] for own in game.treeplexes)
     if merges and isinstance(entry, Mapping) and len(entry) >= count:
-        rows = {game.row_named(player, name) for name in entry}
+        rows = set(map(row_finder(game, player), entry))
         if rows == set(range(count)) and all(isinstance(x, Mapping) for x in entry.values()):
             return dense_rows(game, player, entry)
     return entry

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxgames.core.game import FORMS, Game
+from jaxgames.core.abilities import Storable, need, way_to_a_stored_game
+from jaxgames.core.game import FORMS, Game, form_name
+from jaxgames.core.given import given_numbers, remembering, was_rounded
 from jaxgames.core.numbers import finite_array
 from jaxgames.core.parameters import Parametrization
 from jaxgames.errors import GameError
@@ -79,7 +81,7 @@ def check_same_game(header: Mapping[str, Any], game: Game) -> None:
         return
     cause = "the payoffs or probabilities differ"
     if not stored.startswith(game.unlocked.fingerprint[:16]):
-        cause = "the moves or names differ" + game.unlocked.way_to_a_stored_game
+        cause = "the moves or names differ" + way_to_a_stored_game(game)
     raise GameError(
         f"this policy is for {_called(header.get('game'))} (fingerprint {stored}), not for "
         f"{_called(game.name)} (fingerprint {identity(game)}): {cause}"
@@ -92,16 +94,16 @@ def _called(name: object) -> str:
 
 def pack_game(game: Game) -> tuple[dict[str, Any], Arrays]:
     """The header and the arrays of a game or a batch, locked or not."""
-    structure, arrays = game.to_stored()
-    form = game.unlocked.variant or game.unlocked.form
+    structure, arrays = need(game, Storable).to_stored()
+    form = form_name(type(game.unlocked))
     header = make_header("game", game) | {"form": form, "structure": structure}
     if (heading := game.unlocked.structure.heading) != Heading():
         header["heading"] = heading._asdict()
     if (own := game.unlocked.parametrization) is not None:
         header["parameters"], more = _pack_parameters(own)
         header["version"], arrays = VERSION_WITH_PARAMETERS, arrays | more
-    if game.given or game.unlocked.given:
-        given = game.given_numbers()
+    if was_rounded(game):
+        given = given_numbers(game)
         arrays |= {name: x.astype(float) if x.dtype == object else x for name, x in given.items()}
         if given["payoffs"].dtype == object and (x := as_floats(given["payoffs"])).dtype == object:
             header |= {"version": VERSION_WITH_FRACTIONS, "fractions": [*map(str, x.flat)]}
@@ -128,7 +130,7 @@ def unpack_game(header: Mapping[str, Any], arrays: Arrays, load: Callable[[str],
                 raise GameError("the file is damaged: its fractions do not match its payoffs")
             given["payoffs"] = fractions.reshape(given["payoffs"].shape)
         if game.tree is not None or game.is_normal_form:
-            game = game.remembering(**given)
+            game = remembering(game, **given)
         if "parameters" in header:
             game = _with_stored_parameters(game, header["parameters"], arrays)
         title, players, comment = Heading(**header.get("heading", {}))

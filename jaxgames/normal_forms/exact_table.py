@@ -10,7 +10,9 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
+from jaxgames.core.abilities import sequences_at_terminals
 from jaxgames.core.game import Game
+from jaxgames.core.given import given_numbers, was_rounded
 from jaxgames.core.payoff_scale import PayoffScale
 from jaxgames.normal_forms.plan_space import PlanSpace, strategy_plans
 from jaxgames.normal_forms.rationals import (
@@ -80,17 +82,17 @@ def exact_terminals(game: Game, *, centred: bool = False) -> tuple[np.ndarray, I
         The distinct columns of ``terminal_sequences``, each player's numerator for each of them,
         and the denominator.
     """
-    sequences, where = np.unique(game.terminal_sequences(), axis=1, return_inverse=True)
+    sequences, where = np.unique(sequences_at_terminals(game), axis=1, return_inverse=True)
     base = game.unlocked
     if base.tree is None:
         payoffs, chance = map(np.asarray, jax.device_get(base).weighted_terminals())
         reach = as_fractions(chance)
         if base.is_normal_form:
-            payoffs = game.given_numbers()["payoffs"].reshape(payoffs.shape)
+            payoffs = given_numbers(game)["payoffs"].reshape(payoffs.shape)
     else:
-        given = game.given_numbers()
+        given = given_numbers(game)
         payoffs, reach = given["payoffs"], _chance_reach(base.tree, given["chance"])
-    for player, ends in enumerate(base.terminal_sequences()):
+    for player, ends in enumerate(sequences_at_terminals(base)):
         if game.locked[player].any():
             reach = reach * _lock_reach(game, player)[ends]
     amounts, unit = over_one_denominator(as_fractions(payoffs))
@@ -106,7 +108,7 @@ def exact_terminals(game: Game, *, centred: bool = False) -> tuple[np.ndarray, I
 @contextlib.contextmanager
 def in_float64(game: Game) -> Iterator[Game]:
     """Turns float64 on, and gives a concrete game or batch in it, with its numbers as given."""
-    given = game.given_numbers() if game.given or game.unlocked.given else {}
+    given = given_numbers(game) if was_rounded(game) else {}
     with jax.enable_x64(True):
         wide = jax.tree.map(lambda x: x.astype(float) if x.dtype.kind == "f" else x, game)
         if given:

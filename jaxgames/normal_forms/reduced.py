@@ -13,11 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxgames.core.abilities import ListsTerminals, need, sequences_at_terminals
 from jaxgames.core.batching import over_batch
 from jaxgames.core.game import Game, check_is_game
+from jaxgames.core.given import remembering
 from jaxgames.core.numbers import check_distributions, finite_array
 from jaxgames.core.policy_checks import TOLERANCE, Policy, checked_policy
-from jaxgames.errors import GameError, kind_of
+from jaxgames.errors import GameError
 from jaxgames.forms.normal.game import normal_form
 from jaxgames.normal_forms import plan_space
 from jaxgames.normal_forms.exact_table import ExactTable
@@ -45,11 +47,10 @@ def reduced_normal_form(game: Game, *, max_cells: int = MAX_CELLS) -> Game:
     Raises:
         GameError: The game is factored, or too large.
     """
-    if not isinstance(game, Game):
-        raise GameError(f"expected a Game, not {kind_of(game)}")
+    check_is_game(game)
     if game.is_normal_form:
         return game
-    players, terminal_sequences = range(game.num_players), game.terminal_sequences()
+    players, terminal_sequences = range(game.num_players), sequences_at_terminals(game)
     counts = [plan_space.count_strategies(game, player) for player in players]
     if math.prod(counts) > max_cells:
         raise GameError(
@@ -69,10 +70,10 @@ def reduced_normal_form(game: Game, *, max_cells: int = MAX_CELLS) -> Game:
         exact = ExactTable.of(game)
         given = (exact.numerators / exact.denominator).astype(float)
         rounded = normal_form(given.astype(game.dtype), actions=labels, name=name)
-        return rounded.remembering(payoffs=given)
+        return remembering(rounded, payoffs=given)
 
     def of_one_game(one: Game) -> Game:
-        payoffs, reach = one.weighted_terminals()
+        payoffs, reach = need(one, ListsTerminals).weighted_terminals()
         axes = [0, *(2 + player for player in players)]
         table = jnp.einsum(
             payoffs * reach, [0, 1], *operands, axes, optimize="greedy", precision="highest"

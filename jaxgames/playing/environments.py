@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgames.core.abilities import Playable, need
 from jaxgames.core.environment import Environment, TabularEnvironment
 from jaxgames.core.game import Game
 from jaxgames.core.numbers import check_distributions, finite_array
@@ -32,7 +33,7 @@ def environment(game: Game | Environment) -> Environment:
         raise GameError("an environment plays one game; use jax.vmap over a batch of games")
     if not any(len(legal) for legal in game.legal):
         raise GameError("no player ever moves in this game, so there is nothing to play")
-    built = game.build_environment()
+    built = need(game, Playable).build_environment()
     if game.operator is not None:  # In a solver's loop, where NashConv reports a NaN.
         return built
     # A draw from probabilities that are NaN would pass for a sound one.

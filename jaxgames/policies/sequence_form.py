@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgames.core.abilities import ListsTerminals, need
+from jaxgames.core.abilities import ListsTerminals, need, sequences_at_terminals
 from jaxgames.core.batching import over_batch
 from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.structure import flow_entries
@@ -106,7 +106,7 @@ class SequenceForm:
 def sequence_form(game: Game, *, dense: bool = False) -> SequenceForm:
     """The compiled tables of a game. Dense matrices can also be traced and batched."""
     check_is_game(game)
-    terminal_sequences = need(game, ListsTerminals).terminal_sequences()
+    terminal_sequences = sequences_at_terminals(game)
     payoffs, chance_reach = _weighted_terminals(game)
     return SequenceForm(
         parents=tuple(own.parent.copy() for own in game.treeplexes),

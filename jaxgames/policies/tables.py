@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgames.core.abilities import row_finder, rows_by_name
 from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.policy_checks import Policy, check_can_list_names, checked_policy
 from jaxgames.errors import GameError, unknown_name
@@ -29,7 +30,7 @@ def by_name(game: Game, player: int, rows: Sequence[Sequence[Any]]) -> dict[str,
     labels = game.actions(player)
     return {
         name: dict(zip(labels[row], rows[row], strict=False))
-        for name, row in game.rows_by_name(player).items()
+        for name, row in rows_by_name(game, player).items()
     }
 
 
@@ -51,9 +52,9 @@ def dense_rows(game: Game, player: int, table: Mapping[Any, Mapping[Any, float]]
     if not isinstance(table, Mapping):
         raise GameError(f"the table of player {player} must map information sets to rows")
     named: dict[int, str] = {}
-    rows = np.zeros(game.legal[player].shape)
+    rows, row_named = np.zeros(game.legal[player].shape), row_finder(game, player)
     for name, probabilities in table.items():
-        if (row := game.row_named(player, str(name))) is None:
+        if (row := row_named(str(name))) is None:
             raise unknown_name(f"information set of player {player}", name, game.infosets(player))
         labels, place = game.actions(player)[row], f"at information set {name!r} of player {player}"
         if not isinstance(probabilities, Mapping):

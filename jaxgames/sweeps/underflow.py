@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgames.core.abilities import ListsTerminals, need
+from jaxgames.core.abilities import sequences_at_terminals
 from jaxgames.core.game import Game
 from jaxgames.core.structure import Treeplex
 from jaxgames.layouts.gathers import largest, multiply_long_paths, prepend, sum_segments, total
@@ -38,11 +38,7 @@ def rescaled_values(
 
     The player goes on with a ``best`` response, or else with the policy.
     """
-    own, ends, (fraction, power) = (
-        game.treeplex(player),
-        need(game, ListsTerminals).terminal_sequences(),
-        chance,
-    )
+    own, ends, (fraction, power) = game.treeplex(player), sequences_at_terminals(game), chance
     for other, policy in enumerate(policies):
         if other != player:
             fractions, powers = long_plan(game, other, policy)

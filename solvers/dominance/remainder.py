@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 import jaxgames as jg
+from jaxgames.core.given import given_numbers
 from jaxgames.normal_forms.exact_table import in_float64, without_offset
 from jaxgames.normal_forms.plan_space import PlanSpace
 from solvers.dominance.contest import NOISE, Contest, Side, random_plans, sequence_sums
@@ -37,7 +38,7 @@ class Remainder:
         spaces = tuple(PlanSpace.of(game, player) for player in range(game.num_players))
         payoffs, chance = np.asarray(form.payoffs), np.asarray(form.chance_reach)
         kept = tuple(np.ones(space.size, bool) for space in spaces)
-        types = [x.dtype for x in game.given_numbers().values() if x.size]
+        types = [x.dtype for x in given_numbers(game).values() if x.size]
         types += [game.dtype] if game.unlocked is not game else []  # That of the locks.
         precision = float(np.finfo(np.float32 if np.float32 in types else float).eps)
         return cls(spaces, kept, form.terminal_sequences, payoffs, chance, precision).keeping(kept)

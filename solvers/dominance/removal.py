@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 import jaxgames as jg
+from jaxgames.core.abilities import Prunable, need, sequences_at_terminals
 from jaxgames.core.policy_checks import checked_policy
 from jaxgames.errors import kind_of
 from jaxgames.normal_forms.plan_space import PlanSpace
@@ -150,9 +151,8 @@ def remove_dominated(game: jg.Game, *, weak: bool = False) -> Reduction:
         remainder = remainder.keeping(kept)
     masks = tuple(_table(game, player, own) for player, own in enumerate(remainder.kept))
     name = f"part of {game.name}" if game.name else ""
-    return Reduction(
-        game.restricted(masks, name) if removals else game, tuple(removals), masks, game, weak
-    )
+    reduced = need(game, Prunable).restricted(masks, name) if removals else game
+    return Reduction(reduced, tuple(removals), masks, game, weak)
 
 
 def dominating_policy(
@@ -185,7 +185,7 @@ def _whole(game: jg.Game) -> Remainder:
         raise jg.GameError(f"dominance needs a compiled Game, not {kind_of(game)}")
     if not is_visible(game) or game.batch_shape:
         raise jg.GameError("dominance takes one game on the host: no batch, jit, vmap or grad")
-    terminals = game.terminal_sequences().shape[1]
+    terminals = sequences_at_terminals(game).shape[1]
     if game.num_players > 2 and terminals > MAX_TERMINALS_OF_MANY_PLAYERS:
         raise jg.GameError(
             f"with {game.num_players} players, dominance is limited to "

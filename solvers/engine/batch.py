@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxgames as jg
+from jaxgames.core.abilities import is_divisible
 from solvers.engine.loop import Measure, Problem, begin
 from solvers.protocol.hyperparameters import swept_shapes
 from solvers.protocol.keys import typed_key
@@ -63,7 +64,7 @@ class Batch:
 
     @property
     def is_one_divisible_game(self) -> bool:
-        return not self.is_batched and getattr(self.problems.game, "is_divisible", False)
+        return not self.is_batched and is_divisible(self.problems.game)
 
     @property
     def axes(self) -> Problem:

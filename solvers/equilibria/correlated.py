@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 import jaxgames as jg
 from jaxgames.core.batching import common_shape
 from jaxgames.core.game import check_has_games
+from jaxgames.core.given import given_numbers
 from jaxgames.core.programs import device_of
 from jaxgames.errors import unknown_name
 from jaxgames.normal_forms.exact_table import without_offset
@@ -95,7 +96,7 @@ def correlated_equilibrium(
     if not exact:
         return map_games(_search, (game, weights), shapes, coarse=coarse, entropy=entropy)
 
-    table = game.given_numbers()["payoffs"].astype(float)
+    table = given_numbers(game)["payoffs"].astype(float)
     joint, error = (
         _most_even(game, table, coarse) if entropy else _best(table, weights, shapes, coarse)
     )

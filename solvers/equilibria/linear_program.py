@@ -10,6 +10,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 import jaxgames as jg
 from jaxgames import sweeps
+from jaxgames.core.abilities import sequences_at_terminals
+from jaxgames.core.given import given_numbers, was_rounded
 from jaxgames.errors import unknown_name
 from jaxgames.normal_forms.exact_table import in_float64, without_offset
 from jaxgames.normal_forms.plan_space import PlanSpace
@@ -62,7 +64,7 @@ def linear_program(game: jg.Game, refinement: str | None = None) -> Result:
     values = np.zeros((*batch, 2), game.dtype)
     for (index, one), matrix in zip(each_of(game), payoff_matrices(game), strict=True):
         solution = None if refinement else _best_solution(matrix.entries, *spaces)
-        if solution is None and (refinement or (one.lists_payoffs and one.variant != "padded")):
+        if solution is None and (refinement or (one.lists_payoffs and one.action_masks is None)):
             # It is an equilibrium too, and its method has more ways round HiGHS's limits.
             solution = _measured(matrix.entries, *spaces, *quasi_perfect(one))
         if solution is None or not solution.is_exact:
@@ -94,16 +96,16 @@ def _check(game: jg.Game, refinement: str | None) -> None:
     if refinement is not None:
         if refinement != "quasi_perfect":
             raise unknown_name("refinement", refinement, ["quasi_perfect"])
-        game.terminal_sequences()  # A factored game says here that it must be a tree.
+        sequences_at_terminals(game)  # A factored game says here that it must be a tree.
     constant = np.asarray(jax.device_get(game).is_constant_sum())
-    if game.given or game.unlocked.given:
+    if was_rounded(game):
         # Rounding may have hidden the differences between large payoffs.
-        given = game.given_numbers()["payoffs"].astype(float).reshape(*game.batch_shape, 2, -1)
+        given = given_numbers(game)["payoffs"].astype(float).reshape(*game.batch_shape, 2, -1)
         slack = 10 * (ACCEPTABLE * np.ptp(given, axis=-1) + np.spacing(abs(given).max(-1)))
         constant = constant & (np.ptp(given.sum(-2), axis=-1) <= slack.max(-1))
     if not constant.all():
         index = tuple(np.argwhere(~constant)[0].tolist())
-        sums = game.given_numbers()["payoffs"][index].astype(float).sum(0)
+        sums = given_numbers(game)["payoffs"][index].astype(float).sum(0)
         which = f"game {list(index)} of the batch" if index else "this game"
         raise jg.GameError(
             f"the linear program needs a constant-sum game, but the payoffs of {which} "
@@ -185,12 +187,12 @@ def payoff_matrices(game: jg.Game) -> Iterator[PayoffMatrix]:
     """The matrix of each constant-sum game of a batch."""
     import scipy.sparse
 
-    if game.variant == "padded":
+    if game.action_masks is not None:
         # A copy of an action changes no value, and ``game.complete`` gives its weight back.
         first = game.payoffs[(0,) * len(game.batch_shape)]
-        game = jg.normal_form(first).with_payoffs(game.given_numbers()["payoffs"])
+        game = jg.normal_form(first).with_payoffs(given_numbers(game)["payoffs"])
     try:
-        game.terminal_sequences()
+        sequences_at_terminals(game)
     except jg.GameError:
         for index in np.ndindex(game.batch_shape):
             one = jax.tree.map(lambda leaf, index=index: leaf[index], game)

@@ -54,7 +54,7 @@ Owners = Sequence[Float[Array, "_ _"]]
 
 
 def is_padded(game: jg.Game) -> bool:
-    return game.variant == "padded"
+    return game.action_masks is not None
 
 
 def owners_in(game: jg.Game) -> Owners:

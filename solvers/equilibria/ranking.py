@@ -17,6 +17,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 import jaxgames as jg
 from jaxgames.core.game import check_has_games
+from jaxgames.core.given import given_numbers
 from jaxgames.core.numbers import finite_array, unrounded
 from jaxgames.normal_forms.plan_space import count_strategies, describe_count
 from jaxgames.tracing import is_visible, nan_unless, runs_now
@@ -88,7 +89,7 @@ def alpha_rank(game: Any, alpha: ArrayLike, population: ArrayLike = 50) -> Float
         profiles = math.prod(count_strategies(game, p) for p in range(game.num_players))
         check_states("alpha_rank", profiles, "profiles")
         game, rank, batch = jg.reduced_normal_form(game), _rank_game, game.batch_shape
-        table, given = game.payoffs, game.given_numbers()["payoffs"] if game.given else None
+        table, given = game.payoffs, given_numbers(game)["payoffs"] if game.given else None
 
     def ranked(table: Array) -> Array:
         settings = [jnp.asarray(x, table.dtype) for x in (alpha, population)]

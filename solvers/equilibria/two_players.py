@@ -11,6 +11,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 import jaxgames as jg
+from jaxgames.core.abilities import sequences_at_terminals
+from jaxgames.core.given import given_numbers, remembering, was_rounded
 from jaxgames.errors import kind_of
 from jaxgames.normal_forms.exact_table import in_float64
 from jaxgames.normal_forms.plan_space import count_strategies, describe_count
@@ -66,7 +68,7 @@ def check_two_players(game: Any, method: str, *, traced: str = "", more: str = "
 
 def excess_size(game: jg.Game, most: float) -> str | None:
     """Words for the size of the reduced normal form, if it has more than ``most`` cells."""
-    game.terminal_sequences()  # A factored game says here that it must be a tree.
+    sequences_at_terminals(game)  # A factored game says here that it must be a tree.
     counts = [count_strategies(game, player) for player in range(2)]
     if math.prod(counts) <= most:
         return None
@@ -78,11 +80,11 @@ def excess_size(game: jg.Game, most: float) -> str | None:
 
 def each_of(games: jg.Game) -> Iterator[tuple[tuple[int, ...], jg.Game]]:
     """Each game of a batch after its index, with its numbers on the host."""
-    given = games.given_numbers() if games.given or games.unlocked.given else {}
+    given = given_numbers(games) if was_rounded(games) else {}
     on_host = jax.device_get(games)
     for index in np.ndindex(games.batch_shape):
         one = jax.tree.map(operator.itemgetter(index), on_host)
-        yield index, one.remembering(**{name: table[index] for name, table in given.items()})
+        yield index, remembering(one, **{name: table[index] for name, table in given.items()})
 
 
 def gains_of(game: jg.Game, policies: Sequence[Sequence[np.ndarray]]) -> Float[np.ndarray, "N 2"]:

@@ -15,6 +15,7 @@ from jax.sharding import Mesh
 from jaxtyping import ArrayLike, Float, PRNGKeyArray, Shaped
 
 import jaxgames as jg
+from jaxgames.core.abilities import way_to_a_stored_game
 from jaxgames.io.disk import PathLike, naming
 from jaxgames.tracing import is_traced, is_visible
 from solvers.engine.batch import flat_batch
@@ -107,7 +108,7 @@ def run(
         folder = interrupt = None
         if checkpoint is not None:
             identity = run_identity(game, solver, state, key, measure)
-            advice = game.unlocked.way_to_a_stored_game if isinstance(game, jg.Game) else ""
+            advice = way_to_a_stored_game(game)
             folder = stack.enter_context(open_checkpoints(checkpoint, game.name, identity, advice))
         began = time.perf_counter()
         with _passing_note("compiling", shown=bool(progress)):

@@ -10,6 +10,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
+from jaxgames.core.given import given_numbers
 
 
 def dominant(big):
@@ -94,4 +95,4 @@ def test_a_float32_keeps_its_value_and_its_ties_in_a_file(tmp_path):
 
 def test_a_stored_file_of_version_3_opens():
     game = jg.load(pathlib.Path(__file__).parents[1] / "io" / "version_3" / "fractions.npz")
-    assert game.given_numbers()["payoffs"][0, :, 0].tolist() == [10**17 + 1, 10**17, Fraction(1, 3)]
+    assert given_numbers(game)["payoffs"][0, :, 0].tolist() == [10**17 + 1, 10**17, Fraction(1, 3)]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
+from jaxgames.core.given import given_numbers
 from jaxgames.io.stored import identity
 
 MATRIX = [[0, -1.5, 2], [1, 0.25, -3]]
@@ -241,7 +242,7 @@ def test_large_integers_keep_their_last_digit(tmp_path):
     matrix = [[2**60 + 1, 2**60]]
     np.save(tmp_path / "m.npy", np.array(matrix, np.uint64))
     jg.save_game(jg.load(tmp_path / "m.npy"), tmp_path / "m.csv")
-    payoffs = jg.load(tmp_path / "m.csv").given_numbers()["payoffs"]
+    payoffs = given_numbers(jg.load(tmp_path / "m.csv"))["payoffs"]
     assert payoffs.tolist() == [matrix, [[-(2**60) - 1, -(2**60)]]]
 
 

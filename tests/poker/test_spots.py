@@ -7,6 +7,7 @@ import pytest
 import jaxgames as jg
 from jaxgames import poker
 from jaxgames.core import policy_checks
+from jaxgames.core.abilities import count_names
 from jaxgames.games.betting import Spot
 from jaxgames.poker import footprint
 from jaxgames.poker.sizes import PostflopSizing
@@ -176,7 +177,7 @@ def test_a_policy_as_text_lists_every_hand_and_card(tmp_path):
     policy = [(own / own.sum(1, keepdims=True)).astype(game.dtype) for own in weights]
     table = jg.policy_table(game, policy)
     assert [set(own) for own in table] == [set(plain.infosets(p)) for p in range(2)]
-    assert game.num_names == plain.num_names
+    assert count_names(game) == count_names(plain)
     for line in "check check Ks", "check check Kc", "check check Kd":
         hands = poker.hand_table(game, policy, line)
         assert [table[0][f"{x} {line}"]["all-in"] for x in hands["hand"]] == [*hands["all-in"]]

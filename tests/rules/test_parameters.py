@@ -11,6 +11,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
+from jaxgames.core.given import given_numbers
 from jaxgames.io.disk import read_npz, write_npz
 from jaxgames.rules.expressions import BINARY, UNARY
 from jaxgames.rules.tree import CHANCE
@@ -67,7 +68,7 @@ def test_new_values_give_the_game_that_plain_numbers_give():
 
 
 def test_exact_methods_see_the_numbers_before_rounding():
-    given = bluff(BET, ODDS).with_parameters(bet=[2e7, 0.1]).given_numbers()
+    given = given_numbers(bluff(BET, ODDS).with_parameters(bet=[2e7, 0.1]))
     assert given["payoffs"].max((1, 2)).tolist() == [20_000_001, 1.1]
 
 

@@ -137,16 +137,6 @@ class LockedGame(Game):
     def infoset_name(self, player: int, row: int) -> str:
         return self.base.infoset_name(player, row)
 
-    def rows_by_name(self, player: int) -> Mapping[str, int]:
-        return self.base.rows_by_name(player)
-
-    def row_named(self, player: int, name: str) -> int | None:
-        return self.base.row_named(player, name)
-
-    @property
-    def num_names(self) -> int:
-        return self.base.num_names
-
     def deep_reach(self) -> underflow.Probabilities | None:
         if (chance := deep_reach(self.base)) is None:
             return None

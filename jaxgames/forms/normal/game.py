@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxgames.core.game import Game, register_form
+from jaxgames.core.given import given_numbers, remembering
 from jaxgames.core.numbers import finite_array, replacement, unrounded
 from jaxgames.core.structure import Structure, Treeplex
 from jaxgames.errors import GameError
@@ -84,7 +85,9 @@ class NormalFormGame(Game):
 
     def with_payoffs(self, payoffs: Any) -> Self:
         table = replacement(payoffs, self.payoffs.shape[-1 - self.num_players :], "payoffs")
-        return type(self)(structure=self.structure, payoff_table=table).remembering(payoffs=payoffs)
+        return remembering(
+            type(self)(structure=self.structure, payoff_table=table), payoffs=payoffs
+        )
 
     def with_chance(self, chance: Any) -> Self:
         if np.size(chance):
@@ -112,7 +115,7 @@ class NormalFormGame(Game):
         cells = np.ix_(range(self.num_players), *(np.flatnonzero(mask[0]) for mask in kept))
         labels = [[*itertools.compress(self.actions(p)[0], own[0])] for p, own in enumerate(kept)]
         game = normal_form(np.asarray(self.payoffs)[cells], actions=labels, name=name)
-        return game.remembering(payoffs=self.given_numbers()["payoffs"][cells])
+        return remembering(game, payoffs=given_numbers(self)["payoffs"][cells])
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         return {"actions": [own.labels[0] for own in self.treeplexes]}, self.numbers()
@@ -150,7 +153,7 @@ def normal_form(
         if len(set(own)) < len(own):
             raise GameError(f"the actions of player {player} repeat a label: {list(own)}")
     game = NormalFormGame(structure=_structure(labels, name), payoff_table=table)
-    return game.remembering(payoffs=payoffs)
+    return remembering(game, payoffs=payoffs)
 
 
 def zero_sum(
@@ -167,7 +170,7 @@ def zero_sum(
         )
     game = normal_form(jnp.stack([table, -table]), actions=actions, name=name)
     given = unrounded(matrix, game.dtype)
-    return game if given is None else game.remembering(payoffs=np.stack([given, -given]))
+    return game if given is None else remembering(game, payoffs=np.stack([given, -given]))
 
 
 @functools.lru_cache(maxsize=64)

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxgames.core.batching import stack_given
 from jaxgames.core.game import Game, register_form
+from jaxgames.core.given import given_numbers, remembering
 from jaxgames.core.numbers import check_batch_fits
 from jaxgames.core.structure import Treeplex
 from jaxgames.errors import GameError
@@ -126,7 +127,7 @@ class PaddedGame(NormalFormGame):
             own = actions < count.reshape(given + (1,) * (1 + players))
             table = jnp.where(own, table, jax.lax.slice_in_dim(table, 0, 1, axis=table.ndim + axis))
         game = type(self)(structure=self.structure, payoff_table=table, num_actions=counts)
-        return game.remembering(payoffs=payoffs)
+        return remembering(game, payoffs=payoffs)
 
     def terminal_sequences(self) -> NoReturn:
         """A tool that lists the cells would take the copies for actions."""
@@ -176,8 +177,8 @@ def stack_padded(games: Iterable[Game]) -> PaddedGame:
     batch = _padded(normal_form(tables[0]).with_payoffs(tables), counts)
     if not (xp is np and any(game.given for game in games)):
         return batch
-    given = [game.given_numbers()["payoffs"][_cells(game, counts.max(0))] for game in games]
-    return batch.remembering(payoffs=stack_given(given))
+    given = [given_numbers(game)["payoffs"][_cells(game, counts.max(0))] for game in games]
+    return remembering(batch, payoffs=stack_given(given))
 
 
 def _cells(game: Game, sizes: Int[np.ndarray, " P"]) -> tuple[np.ndarray, ...]:

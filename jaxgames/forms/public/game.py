@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxgames.core.batching import over_batch
 from jaxgames.core.game import Game, register_form
+from jaxgames.core.given import ParametrizedGame
 from jaxgames.core.numbers import finite_array, replacement
 from jaxgames.core.policy_checks import check_can_list_names
 from jaxgames.errors import GameError
@@ -27,7 +28,7 @@ from jaxgames.tracing import is_visible, nan_unless
 
 
 @register_form
-class PublicGame(Game):
+class PublicGame(ParametrizedGame):
     """A game for two with a public tree and private hands. It is never expanded into histories.
 
     Attributes:
@@ -66,7 +67,7 @@ class PublicGame(Game):
         return self.structure.deal.way_to_a_tree
 
     @property
-    def way_to_a_stored_game(self) -> str:  # type: ignore[override]
+    def way_to_a_stored_game(self) -> str:
         return self.structure.deal.way_to_a_stored_game
 
     def build_operator(self) -> PublicOperator:
@@ -98,8 +99,7 @@ class PublicGame(Game):
         self.treeplex(player)
         return self.names.in_full([self.names.treeplexes[player].name_at(row)])[0]
 
-    @property
-    def num_names(self) -> int:
+    def count_names(self) -> int:
         return self.names.count
 
     def rows_by_name(self, player: int) -> Mapping[str, int]:

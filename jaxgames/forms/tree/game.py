@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxgames.core.game import Game, register_form
+from jaxgames.core.given import ParametrizedGame, given_numbers, remembering
 from jaxgames.core.numbers import check_batch_fits, check_distributions, finite_array, replacement
 from jaxgames.core.parameters import Parametrization
 from jaxgames.errors import GameError
@@ -34,7 +35,7 @@ _CHANCE_TOLERANCE = 1e-4
 
 
 @register_form
-class TreeGame(Game):
+class TreeGame(ParametrizedGame):
     """A game that keeps every history."""
 
     structure: TreeStructure
@@ -71,7 +72,7 @@ class TreeGame(Game):
     def with_payoffs(self, payoffs: Any) -> Self:
         table = replacement(payoffs, self.payoffs.shape[-2:], "payoffs")
         game = self._with_tables(table, self.chance.astype(table.dtype), "payoffs")
-        return game.remembering(payoffs=payoffs)
+        return remembering(game, payoffs=payoffs)
 
     def with_chance(self, chance: Any) -> Self:
         table = replacement(chance, self.chance.shape[-2:], "chance probabilities")
@@ -83,7 +84,7 @@ class TreeGame(Game):
         legal = np.arange(table.shape[-1]) < self.structure.num_outcomes[:, None]
         table = check_distributions(table, legal, place, _CHANCE_TOLERANCE)
         game = self._with_tables(self.payoffs, table.astype(self.dtype), "chance")
-        return game.remembering(chance=chance)
+        return remembering(game, chance=chance)
 
     def _with_numbers(self, tables: Mapping[str, Any]) -> Self:
         game = self._without_parameters()
@@ -135,14 +136,18 @@ class TreeGame(Game):
 
     def restricted(self, kept: Sequence[Bool[np.ndarray, "_ _"]], name: str) -> Game:
         tree, terminals, draws = pruned(self.tree, kept, name)
-        given = self.given_numbers()
+        given = given_numbers(self)
         chance = given["chance"][draws, : max(map(len, tree.outcomes), default=1)]
         payoffs = given["payoffs"][:, terminals]
-        return type(self)(
-            structure=tree_structure(tree),
-            payoff_table=jnp.asarray(payoffs.astype(self.dtype)),
-            chance_table=jnp.asarray(chance.astype(self.dtype)),
-        ).remembering(payoffs=payoffs, chance=chance)
+        return remembering(
+            type(self)(
+                structure=tree_structure(tree),
+                payoff_table=jnp.asarray(payoffs.astype(self.dtype)),
+                chance_table=jnp.asarray(chance.astype(self.dtype)),
+            ),
+            payoffs=payoffs,
+            chance=chance,
+        )
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         structure, arrays = pack_tree(self.tree)
@@ -178,12 +183,16 @@ def compile_game(
 def compile_description(description: Description) -> TreeGame:
     """Compiles a flat tree, in the default float type."""
     tree, payoffs, chance, parameters = description
-    return TreeGame(
-        structure=tree_structure(tree),
-        payoff_table=_finite_payoffs(tree, np.asarray(payoffs, np.float64)),
-        chance_table=finite_array(np.asarray(chance, np.float64), "chance probabilities"),
-        parametrization=Parametrization.of(parameters),
-    ).remembering(payoffs=payoffs, chance=chance)
+    return remembering(
+        TreeGame(
+            structure=tree_structure(tree),
+            payoff_table=_finite_payoffs(tree, np.asarray(payoffs, np.float64)),
+            chance_table=finite_array(np.asarray(chance, np.float64), "chance probabilities"),
+            parametrization=Parametrization.of(parameters),
+        ),
+        payoffs=payoffs,
+        chance=chance,
+    )
 
 
 def _finite_payoffs(tree: Tree, payoffs: Any) -> Float[Array, "*batch P Z"]:
