@@ -5,6 +5,7 @@ measured, and it is given up after --cap seconds, so the ratios are lower bounds
 machine.
 """
 
+import importlib
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -143,6 +144,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     cap = (0.1 if quick else 120.0) if arguments.cap is None else arguments.cap
     if not (target > 0 and cap > 0):
         parser.error("--target and --cap must be positive")
+    try:
+        for module in ("nfsp", "deep_cfr"):
+            importlib.import_module(f"open_spiel.python.jax.{module}")
+    except ImportError as error:
+        raise SystemExit(
+            f"OpenSpiel's learners need OpenSpiel, and a flax.nnx that suits this jax: {error}"
+        ) from None
 
     run = Experiment("benchmark_learning", arguments, selectors=["target", "cap"])
     drawing, axes = figure(1, len(METHODS))

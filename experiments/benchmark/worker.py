@@ -19,7 +19,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -114,8 +114,9 @@ def measure_apart(
     python: str = sys.executable,
     **variables: str,
 ) -> dict[str, Any]:
-    """The findings of a new process, whose peak memory is their own."""
+    """The findings of a new process, whose peak memory is their own. Importing has no cap."""
     with contextlib.closing(Worker(python, {**os.environ, **NO_CACHE, **variables})) as worker:
+        worker.call("worker:imported", [function], Caps(math.inf, math.inf))
         return worker.call(function, arguments, Caps(seconds, gibibytes=16))
 
 
@@ -140,6 +141,12 @@ def lookup(name: str) -> Any:
     """The object ``"module:attribute"`` of this package."""
     module, attribute = name.split(":")
     return getattr(importlib.import_module(f"experiments.benchmark.{module}"), attribute)
+
+
+def imported(name: str) -> Iterator[dict[str, Any]]:
+    """A measurement without findings, after which ``name`` is imported."""
+    lookup(name)
+    yield {}
 
 
 def _serve() -> None:

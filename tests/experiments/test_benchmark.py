@@ -12,7 +12,7 @@ from experiments.benchmark.__main__ import SECTIONS, main
 from experiments.benchmark.peers import install
 from experiments.benchmark.sections import methods, single
 from experiments.benchmark.session import duration
-from experiments.benchmark.worker import Caps, MeasurementError, Worker
+from experiments.benchmark.worker import Caps, MeasurementError, Worker, measure_apart
 
 KUHN = ["peers.openspiel:Solver", ["kuhn_poker"]]
 ENDLESS = ("timing:step_to_target", [*KUHN, -1, 20])
@@ -61,6 +61,12 @@ def test_an_endless_measurement_is_stopped_at_the_time_cap(worker):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a process's memory")
 def test_a_measurement_is_stopped_at_the_memory_cap(worker):
     assert worker.call(*ENDLESS, Caps(600, 0.001)) == {"stopped": "stopped at the cap of 0.001 GiB"}
+
+
+def test_a_measurement_apart_gives_its_findings():
+    pytest.importorskip("pyspiel")
+    assert measure_apart("timing:step_to_target", [*KUHN, 0.1, 20])["reached"]
+    assert "stopped" in measure_apart(*ENDLESS, 0.2)
 
 
 def test_a_worker_that_fails_gives_its_error(worker):
