@@ -245,7 +245,7 @@ class Game:
 
 AnyGame = TypeVar("AnyGame", bound=Game)
 
-FORMS: dict[str, type[Game]] = {}
+FORMS: dict[str, Any] = {}
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)

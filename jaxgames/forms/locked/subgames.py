@@ -72,6 +72,7 @@ def cut_locked(game: Any, player: int, infoset: Any, sizes: Mapping[str, Any]) -
     """``Game.cut`` for a locked game."""
     base = need(game.base, HasSubgames)
     cut = base.cut(player, infoset, {})
+    assert cut.rows is not None  # With the sizes of its game, a subgame has the same actions.
     masks = [own[rows] & (rows >= 0) for own, rows in zip(game.locked, cut.rows, strict=True)]
     if not any(mask.any() for mask in masks):
         cut = base.cut(player, infoset, sizes) if sizes else cut

@@ -93,7 +93,7 @@ class PaddedGame(NormalFormGame):
     @property
     def action_masks(self) -> tuple[Bool[Array, "*batch _"], ...]:
         pairs = zip(self.legal, self.num_actions, strict=True)
-        return tuple(np.arange(legal.size) < count[..., None] for legal, count in pairs)
+        return tuple(count[..., None] > np.arange(legal.size) for legal, count in pairs)
 
     def treeplex(self, player: int) -> MaskedTreeplex:
         own = super().treeplex(player)
