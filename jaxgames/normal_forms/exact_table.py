@@ -117,6 +117,13 @@ def in_float64(game: Game) -> Iterator[Game]:
         yield wide
 
 
+def without_offset(payoffs: Float[np.ndarray, " Z"]) -> Float[np.ndarray, " Z"]:
+    """Without a common offset, which changes no comparison but would use up digits."""
+    return payoffs - (
+        np.sum(PayoffScale.of(payoffs).offset) or np.clip(0, payoffs.min(), payoffs.max())
+    )
+
+
 def _chance_reach(tree: Tree, chance: np.ndarray) -> Fractions:
     probabilities, last = as_distributions(chance), tree.last_move(CHANCE)
     reach = np.ones(len(last), object)
@@ -140,10 +147,3 @@ def _lock_reach(game: Game, player: int) -> Fractions:
 def _locks(game: Game, player: int) -> Fractions:
     empty = jax.device_put(tuple(np.zeros(legal.shape, game.dtype) for legal in game.legal))
     return as_distributions(np.asarray(game.complete(empty)[player])[game.locked[player]])
-
-
-def without_offset(payoffs: Float[np.ndarray, " Z"]) -> Float[np.ndarray, " Z"]:
-    """Without a common offset, which changes no comparison but would use up digits."""
-    return payoffs - (
-        np.sum(PayoffScale.of(payoffs).offset) or np.clip(0, payoffs.min(), payoffs.max())
-    )

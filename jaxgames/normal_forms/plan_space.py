@@ -1,8 +1,8 @@
 """One player's realization plans and reduced pure strategies, in the public order. Host side.
 
-Axis letters: I infosets, S sequences, K plans side by side.
-
 A reduced pure strategy picks an action at every infoset that its own earlier picks leave reachable.
+
+Axis letters: I infosets, S sequences, K plans side by side.
 """
 
 import dataclasses
@@ -21,6 +21,10 @@ Columns = Shaped[np.ndarray, "S *K"]
 
 # Counts stop growing here, which is past every limit and still exact in a float.
 UNCOUNTABLE = 2**53
+# The most entries in one player's table of strategies by sequences, or by terminals.
+MAX_TABLE_ENTRIES = 50_000_000
+# The label of the only strategy of a player who never chooses.
+NO_CHOICE = "-"
 
 
 class Level(NamedTuple):
@@ -176,12 +180,6 @@ class PlanSpace:
         for parent, first, width in reversed(list(rows)):
             counts[parent] = min(counts[parent] * sum(counts[first : first + width]), UNCOUNTABLE)
         return counts
-
-
-# The most entries in one player's table of strategies by sequences, or by terminals.
-MAX_TABLE_ENTRIES = 50_000_000
-# The label of the only strategy of a player who never chooses.
-NO_CHOICE = "-"
 
 
 def count_strategies(game: Game, player: int) -> int:

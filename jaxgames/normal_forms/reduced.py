@@ -28,6 +28,8 @@ from jaxgames.sweeps import down_across_up, vectors
 from jaxgames.sweeps.vectors import dense_policy
 from jaxgames.tracing import is_visible
 
+Stacks = tuple[Float[Array, "N I A"], ...]
+
 MAX_CELLS = 1_000_000
 # With at most this many cells, and as many terminals, exact sums are as quick as compiling.
 EXACT_UP_TO = 25_000
@@ -81,9 +83,6 @@ def reduced_normal_form(game: Game, *, max_cells: int = MAX_CELLS) -> Game:
         return normal_form(table, actions=labels, name=name)
 
     return over_batch(of_one_game, (game,), (game.batch_shape,))
-
-
-Stacks = tuple[Float[Array, "N I A"], ...]
 
 
 def pure_policies(game: Game) -> Stacks:

@@ -4,11 +4,11 @@ The challenger picks a plan to beat an incumbent, which is a policy or an action
 are the other players and, for an action, the incumbent's own later play. Its lead is linear in each
 one's plan, so they need only their pure plans: one adversary's are swept, the others' are listed.
 
-Axis letters: Z terminals, S sequences, K scenarios side by side.
-
 In one scenario the challenger's plan x leads by ε per unit of reach, whatever the swept adversary
 does, if some q has Fᵀq ≤ Mx − εm and q₀ ≥ 0 (duality). Scenarios join the program only once they
 refute its answer, so most questions are settled by one small program.
+
+Axis letters: Z terminals, S sequences, K scenarios side by side.
 """
 
 import dataclasses
@@ -25,10 +25,15 @@ from jaxgames.normal_forms.plan_space import PlanSpace
 from solvers.numerics.highs import maximize, sizes_of, units
 
 Weights = Float[np.ndarray, " Z"]
+Plan = Float[np.ndarray, " S"]
 Plans = Shaped[np.ndarray, "_S _K"]
 
 _ENTRIES_AT_ONCE = 2**20
 _STARTS, _TURNS = 32, 3
+MAX_SCENARIOS = 200_000
+_FEW_SCENARIOS, _JOINING_AT_ONCE = 512, 4
+# A probability or a share of a payoff below this is the noise of a float64 linear program.
+NOISE = 1e-11
 
 
 class Side(NamedTuple):
@@ -144,14 +149,6 @@ def random_plans(space: PlanSpace, random: np.random.Generator, count: int) -> P
     """Plans that play every action, from evenly to almost purely."""
     sharpness = np.linspace(1, 12, count)
     return space.down(space.normalize(random.uniform(0.01, 1, (space.size, count)) ** sharpness))
-
-
-MAX_SCENARIOS = 200_000
-_FEW_SCENARIOS, _JOINING_AT_ONCE = 512, 4
-# A probability or a share of a payoff below this is the noise of a float64 linear program.
-NOISE = 1e-11
-
-Plan = Float[np.ndarray, " S"]
 
 
 class Dominator(NamedTuple):
@@ -274,7 +271,7 @@ class _Challenge:
             objective[: own.size], bounds[own.size] = gains / sizes_of(gains).max(), 0
         for unit, method in units(contest.payoffs):
             rows = sparse.hstack([-leads / unit, (mass / mass.max())[:, None], duals])
-            found = maximize(objective, rows, own, bounds, method)
+            found = maximize(objective, bounds, own.constraints(), rows=rows, method=method)
             if found.success:
                 weights = np.where(found.x[: own.size] > NOISE, found.x[: own.size], 0)
                 return own.down(own.normalize(weights)), found.x[own.size] * unit / mass.max()

@@ -19,6 +19,7 @@ from solvers.dominance.contest import Plan, find_dominator
 from solvers.dominance.remainder import Remainder
 
 _MOST_LINES, _MOST_INFOSETS = 40, 4
+MAX_TERMINALS_OF_MANY_PLAYERS = 100_000
 
 
 class Removal(NamedTuple):
@@ -117,9 +118,6 @@ def _mixture(row: dict[str, float]) -> str:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-MAX_TERMINALS_OF_MANY_PLAYERS = 100_000
 
 
 def remove_dominated(game: jg.Game, *, weak: bool = False) -> Reduction:

@@ -7,10 +7,8 @@ of the sequences, and v a value for each infoset, that holds where
 
 No player can then gain more than μ Σ c. For a large μ there is one solution. For almost all c, and
 so for random ones, it lies on a smooth path without forks that leads to μ = 0, however many ties
-the game has (the argument of Herings and Peeters 2001). The path may turn back in μ, so steps are
-measured along its arc. In the coordinates (log x, log μ) its last part is straight.
-
-Axis letters: S all players' sequences but the empty ones.
+the game has (the argument of Herings and Peeters 2001). In the coordinates (log x, log μ) its last
+part is straight.
 
 Axis letters: S all players' sequences but the empty ones, I all their infosets, R restarts.
 """
@@ -22,31 +20,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.scipy.linalg import lu_factor, lu_solve
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 import jaxgames as jg
 from jaxgames.normal_forms.plan_space import PlanSpace
 from jaxgames.tracing import varying
+from solvers.numerics.linear_systems import solve_with_sign
+from solvers.numerics.path_following import Correction, Pace, Point, Walk, step
 
-Point = Float[Array, " coordinates"]
 # From the plans to the payoffs of the sequences, in units of their range, and to their Jacobian.
 Payoffs = Callable[[Float[Array, " S"]], tuple[Float[Array, " S"], Float[Array, "S S"]]]
 
 FIRST_LOG_BARRIER = 1.0
 # Lengths are the largest change of any coordinate.
-FIRST_STEP, LONGEST_STEP, SHORTEST_STEP = 1.0, 6.0, 1e-4
-# How far Newton's method should move a prediction, and how far it may.
-DRIFT, MAX_DRIFT = 0.12, 0.4
-# Each restart shrinks both by this factor.
+PACE = Pace(first=1.0, longest=6.0, shortest=1e-4, drift=0.12, max_drift=0.4)
+# Each restart shrinks the drifts by this factor.
 CAUTION = 0.7
 # A walk pauses for a few more corrections if its gap is this many times that of the path.
 LAG, MAX_PAUSES = 4.0, 3
-
-
 RESTARTS = 8
-
-
 # The standard deviation of the logits of the first starting policy, and of the later ones.
 FIRST_SPREAD, LATER_SPREAD = 0.1, 1.0
 
@@ -89,26 +81,6 @@ def _of_player(space: PlanSpace, random: np.random.Generator) -> Polytope:
     return Polytope(flows.clip(0), (-flows).clip(0), np.log(plans), plans * (multipliers @ flows))
 
 
-class Newton(NamedTuple):
-    """What one factorization tells about a point near the path."""
-
-    correction: Point
-    tangent: Point
-    orientation: Float[Array, ""]
-    gap_bound: Float[Array, ""]
-
-
-class Walk(NamedTuple):
-    """The last point on the path, and how to go on. ``pauses`` counts the steps spent there."""
-
-    point: Point
-    tangent: Point
-    orientation: Float[Array, ""]
-    length: Float[Array, ""]
-    pauses: Int[Array, ""]
-    steps: Int[Array, ""]
-
-
 class Search(NamedTuple):
     """The walk on the current path, and the best point of any path."""
 
@@ -135,21 +107,24 @@ def follow(
     goal = jnp.minimum(target, eps**0.85)
 
     def start(restarts: Int[Array, ""]) -> Walk:
-        point = jnp.append(starts[restarts], FIRST_LOG_BARRIER)
-        downward = jnp.zeros_like(point).at[-1].set(-1)
-        return Walk(point, downward, 0 * one, FIRST_STEP * one, jnp.int32(1), jnp.int32(0))
+        return Walk.start(jnp.append(starts[restarts], FIRST_LOG_BARRIER), -1, PACE)
 
     def advance(search: Search) -> Search:
-        walk, restarts = search.walk, search.restarts
-        guess = walk.point + jnp.where(walk.pauses > 0, 0, walk.length) * walk.tangent
-        found = _newton(payoffs, polytope, weights[restarts], guess, walk.tangent)
-        path_gap = jnp.exp(guess[-1]) * weights[restarts].sum()
-        lags = found.gap_bound > LAG * path_gap
-        walk = _stepped(walk, guess, found, CAUTION ** restarts.astype(one.dtype), lags)
+        last, restarts = search.walk, search.restarts
 
-        better = found.gap_bound < search.gap_bound
-        best, bound = _where(better, (guess, found.gap_bound), (search.best, search.gap_bound))
-        lost = (walk.length < SHORTEST_STEP) | (walk.steps >= patience << restarts)
+        def correct(guess: Point) -> tuple[Correction, tuple]:
+            change, tangent, sign, bound = _newton(
+                payoffs, polytope, weights[restarts], guess, last.tangent
+            )
+            drift = abs(change).max() / CAUTION ** restarts.astype(one.dtype)
+            path_gap = jnp.exp(guess[-1]) * weights[restarts].sum()
+            pause = (bound > LAG * path_gap) & (last.pauses < MAX_PAUSES)
+            return Correction(guess + change, tangent, sign, drift, pause), (guess, bound, path_gap)
+
+        walk, _, (guess, bound, path_gap) = step(last, correct, PACE)
+        better = bound < search.gap_bound
+        best, bound = _where(better, (guess, bound), (search.best, search.gap_bound))
+        lost = walk.is_stuck(PACE) | (walk.steps >= patience << restarts)
         lost |= (walk.point[-1] > FIRST_LOG_BARRIER + 1) | (walk.point[-1] < 2 * jnp.log(eps))
         ended = lost | ((path_gap < goal) & (walk.pauses == 0))
         finished = (ended & (bound <= target)) | (bound <= goal)
@@ -165,8 +140,11 @@ def follow(
 
 def _newton(
     payoffs: Payoffs, polytope: Polytope, weights: Float[Array, " S"], point: Point, normal: Point
-) -> Newton:
-    """Linearizes the equations, within the plane through ``point`` that is normal to ``normal``."""
+) -> tuple[Point, Point, Float[Array, ""], Float[Array, ""]]:
+    """One Newton step within the plane through ``point`` that is normal to ``normal``.
+
+    The same factorization gives the tangent, the orientation, and a bound on NashConv at the point.
+    """
     actions, parents = polytope.actions, polytope.parents
     (infosets, size), flows = actions.shape, actions - parents
     x, slack = jnp.exp(point[:-1]), weights * jnp.exp(point[-1] - point[:-1])
@@ -187,31 +165,14 @@ def _newton(
         ]
     )
     errors = jnp.concatenate([q + slack, leak, jnp.zeros(1, x.dtype)])
-    lu, pivots = lu_factor(matrix)
-    solved = lu_solve((lu, pivots), jnp.stack([-errors, jnp.zeros_like(errors).at[-1].set(1)], 1))
+    rights = jnp.stack([-errors, jnp.zeros_like(errors).at[-1].set(1)], 1)
+    solved, sign = solve_with_sign(matrix, rights)
     (correction, tangent), v = solved[: size + 1].T, solved[size + 1 :, 0]
 
-    signs = jnp.where(pivots == jnp.arange(len(pivots)), 1, -1) * jnp.sign(jnp.diag(lu))
     # By duality, any v bounds what the best responses earn.
     shortfall = (flows * v[:, None]).sum(0) - q
     bound = (x * abs(shortfall) - jnp.minimum(shortfall, 0)).sum() + abs(outflow * leak).sum()
-    return Newton(correction, tangent / abs(tangent).max(), signs.prod(), bound)
-
-
-def _stepped(
-    walk: Walk, guess: Point, found: Newton, caution: Float[Array, ""], lags: Bool[Array, ""]
-) -> Walk:
-    """Moves to the corrected guess, or stays and shortens the step."""
-    drift = abs(found.correction).max() / caution
-    # The determinant keeps its sign along the path, through turning points too.
-    accepted = (walk.steps == 0) | ((drift <= MAX_DRIFT) & (found.orientation == walk.orientation))
-    # The drift grows as the square of the length.
-    growth = jnp.where(walk.pauses > 0, 1, jnp.minimum(jnp.sqrt(DRIFT / drift), 2))
-    length = jnp.minimum(walk.length * jnp.where(accepted, growth, 0.4), LONGEST_STEP)
-    pauses = jnp.where(accepted & lags & (walk.pauses < MAX_PAUSES), walk.pauses + 1, 0)
-    moved = guess + found.correction, found.tangent, found.orientation
-    point, tangent, orientation = _where(accepted, moved, walk[:3])
-    return Walk(point, tangent, orientation, length, pauses, walk.steps + 1)
+    return correction, tangent / abs(tangent).max(), sign, bound
 
 
 def _where(condition: Bool[Array, ""], new: Any, old: Any) -> Any:

@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, DTypeLike, Float, Int
 import jaxgames as jg
 from jaxgames.core.payoff_scale import PayoffScale
 from jaxgames.tracing import is_visible
+from solvers.numerics.interior_point import SPREAD
 from solvers.protocol.result import Status
 from solvers.protocol.tabular import payoff_range
 
@@ -33,10 +34,6 @@ def check_numbers(what: str, values: Any, least: float = -math.inf, infinite: bo
         raise jg.GameError(f"{what} must be {' and '.join(wanted)}, but {place} {numbers[index]}")
 
 
-# A range counts for at most this many times the payoffs that play meets.
-SPREAD = 64
-
-
 def default_tolerance(dtype: DTypeLike) -> float:
     """The largest gap that passes, as a share of ``range_in_play``."""
     return 1e-6 if jnp.finfo(dtype).bits == 64 else 1e-4
@@ -50,7 +47,7 @@ def rounding_of(payoffs: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 def range_in_play(
     game: jg.Game, values: Callable[[jg.Game], Float[Array, " P"]]
 ) -> Float[Array, ""]:
-    """The range of the payoffs, less what outliers that play avoids add to it.
+    """The range of the payoffs, but at most ``SPREAD`` times those that play meets.
 
     Otherwise one large penalty would let any play of the rest of the game pass. ``values`` gives
     what the play earns in a game of the same shape.

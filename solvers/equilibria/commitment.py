@@ -116,10 +116,9 @@ def _best_inducing(
     rows = temptations.T[temptations.max(0) > 0]
     if guess:
         matrix = np.array([np.ones(len(gains)), *map(near_one, rows)])
-        masks = (np.zeros(size, bool) for size in matrix.shape)
         # A loss need only be large, and must not overflow.
         shares = (np.maximum(gains, -(10**30) * gains.max()) / gains.max()).astype(float)
-        program = Program(matrix, np.eye(len(matrix), 1), shares[:, None], *masks)
+        program = Program.plain(matrix, np.eye(1, len(matrix))[0], shares)
         if (found := solve_in_stages(program)) is not None:
             return over_one_denominator(np.array([*map(Fraction, found.primal[:, 0])]))[0]
     return best_mixture(gains, rows, budget)

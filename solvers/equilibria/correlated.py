@@ -20,19 +20,18 @@ from jaxgames.normal_forms.plan_space import PlanSpace
 from jaxgames.normal_forms.rationals import as_fractions, over_one_denominator
 from jaxgames.tracing import is_visible, nan_unless, runs_now
 from solvers.engine.threads import map_games
-from solvers.equilibria import profiles
 from solvers.equilibria.checks import check_numbers, default_tolerance, range_in_play, status_of
-from solvers.equilibria.profiles import incentives
-from solvers.numerics.distributions import best_distribution
+from solvers.equilibria.profiles import incentives, log_prior, merged, owners_in, repeated, welfare
 from solvers.numerics.exact_simplex import LAST_RESORT, best_mixture
 from solvers.numerics.highs import maximize, sizes_of, units
+from solvers.numerics.interior_point import best_distribution
 from solvers.numerics.polyhedra import Budget, OverBudget
 from solvers.protocol.result import Status
 
 OBJECTIVES = ("welfare", "entropy")
 # The host's matrix is sparse. The device's is dense, and each step multiplies it by its transpose.
 MAX_HOST_ENTRIES, MAX_DEVICE_ENTRIES, MAX_DEVICE_ROWS = 10_000_000, 2**25, 5000
-# The violation, as a share of the payoffs at stake, at which no other attempt is made.
+# The host's violation, as a share of the payoffs at stake, at which no other attempt is made.
 EXACT = 1e-11
 # If none gets there, a matrix with up to this many entries goes to exact arithmetic.
 MAX_EXACT_ENTRIES = 1_000_000
@@ -90,8 +89,8 @@ def correlated_equilibrium(
         raise jg.GameError("exact=True runs on the host, so not under jit, vmap or grad")
     exact = on_host and not common_shape(shapes) if exact is None else exact
     check_size(shape, coarse, sparse=exact and not entropy)
-    if weights is not None and profiles.is_padded(game):
-        weights = map_games(profiles.repeated, (game, weights), shapes)
+    if weights is not None and game.action_masks is not None:
+        weights = map_games(repeated, (game, weights), shapes)
         shapes = game.batch_shape, common_shape(shapes)
     if not exact:
         return map_games(_search, (game, weights), shapes, coarse=coarse, entropy=entropy)
@@ -139,6 +138,32 @@ def _weights(objective: Any, shape: tuple[int, ...], dtype: np.dtype) -> Any:
     return weights
 
 
+def _search(
+    game: jg.Game, weights: Float[Array, "..."] | None, coarse: bool, entropy: bool
+) -> CorrelatedResult:
+    """Maximizes the entropy, or else the mean of ``weights``, which by default are the welfare."""
+    table = game.payoffs
+    if weights is None:
+        weights = log_prior(table[0], owners_in(game)) if entropy else welfare(table)
+    joint, error = best_distribution(incentives(table, coarse), weights.ravel(), entropy)
+    return _measured(game, joint.reshape(weights.shape), error, coarse)
+
+
+def _measured(
+    game: jg.Game, joint: Float[Array, "..."], error: Float[Array, ""], coarse: bool
+) -> CorrelatedResult:
+    """The result for a distribution, whose objective may be off by ``error``."""
+    joint = merged(joint, owners_in(game))
+    gap = jg.correlated_gap(game, joint, coarse)
+
+    def values(game: jg.Game) -> Float[Array, " P"]:
+        return (game.payoffs * joint).reshape(game.num_players, -1).sum(1)
+
+    error = jnp.maximum(gap / range_in_play(game, values), error)
+    status = status_of(error, default_tolerance(game.dtype))
+    return nan_unless(jnp.isfinite(error), CorrelatedResult(joint, values(game), gap, status))
+
+
 def _best(
     tables: np.ndarray, weights: Any, shapes: tuple, coarse: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -158,51 +183,19 @@ def _most_even(game: jg.Game, tables: np.ndarray, coarse: bool) -> tuple[np.ndar
     return np.asarray(found.distribution), 1.0 * (np.asarray(found.status) != Status.TARGET_REACHED)
 
 
-def _search(
-    game: jg.Game, weights: Float[Array, "..."] | None, coarse: bool, entropy: bool
-) -> CorrelatedResult:
-    """Maximizes the entropy, or else the mean of ``weights``, which by default are the welfare."""
-    table = game.payoffs
-    if weights is None:
-        weights = (
-            profiles.log_prior(table[0], profiles.owners_in(game)) if entropy else welfare(table)
-        )
-    joint, error = best_distribution(incentives(table, coarse), weights.ravel(), entropy)
-    return _measured(game, joint.reshape(weights.shape), error, coarse)
-
-
-def welfare(table: Float[Array | np.ndarray, "P *profiles"]) -> Any:
-    """The sum of the payoffs, less a constant that would use up digits."""
-    return (table - table.max(tuple(range(1, table.ndim)), keepdims=True)).sum(0)
-
-
-def _measured(
-    game: jg.Game, joint: Float[Array, "..."], error: Float[Array, ""], coarse: bool
-) -> CorrelatedResult:
-    """The result for a distribution, whose objective may be off by ``error``."""
-    joint = profiles.merged(joint, profiles.owners_in(game))
-    gap = jg.correlated_gap(game, joint, coarse)
-
-    def values(game: jg.Game) -> Float[Array, " P"]:
-        return (game.payoffs * joint).reshape(game.num_players, -1).sum(1)
-
-    error = jnp.maximum(gap / range_in_play(game, values), error)
-    status = status_of(error, default_tolerance(game.dtype))
-    return nan_unless(jnp.isfinite(error), CorrelatedResult(joint, values(game), gap, status))
-
-
 def _best_vertex(
     table: Float[np.ndarray, "P *profiles"], weights: Float[np.ndarray, "*profiles"], coarse: bool
 ) -> Float[np.ndarray, "*profiles"]:
-    """HiGHS's tolerances are absolute, so its answer is measured, and if need be sought again."""
+    """On the host: by HiGHS in one unit after another, and failing that in exact arithmetic."""
     rows, scores = _incentives(table, coarse), (weights - weights.max()).ravel()
     # A distribution over the profiles is the plan of a mediator with one decision.
     mediator = PlanSpace(np.zeros(1, int), np.array([weights.size]))
     sizes = abs(np.array([without_offset(own.ravel()) for own in table]))
     bounds, found = np.tile([0, np.inf], (mediator.size, 1)), []
     for (unit, method), (score_unit, _) in zip(units(rows.data), units(scores), strict=True):
+        objective = np.hstack([0, scores / score_unit])
         answer = maximize(
-            np.hstack([0, scores / score_unit]), rows / unit, mediator, bounds, method
+            objective, bounds, mediator.constraints(), rows=rows / unit, method=method
         )
         if answer.success:
             plan = mediator.normalize(answer.x)

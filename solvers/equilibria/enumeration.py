@@ -1,4 +1,4 @@
-"""All extreme Nash equilibria of a two-player game.
+"""All extreme Nash equilibria of a two-player game (Avis, Rosenberg, Savani, von Stengel 2010).
 
 The mixtures of each player form a polyhedron, with a facet for each own action that is not played
 and each reply that is best. A pair of vertices is an equilibrium if between them they lie on a
@@ -34,6 +34,9 @@ MAX_CELLS, STEPS = 25_000, 40_000_000
 HOPELESS = 100
 # The steps that it takes to turn a mixture into a policy, per entry, and to hand back an answer.
 STEPS_PER_PROBABILITY, STEPS_PER_ANSWER = 10, 500
+# With this many columns for each row, the columns' polyhedron has so many more vertices that it is
+# quicker to list only the face that goes with each vertex of the rows'.
+LOPSIDED = 3
 
 
 class Side(NamedTuple):
@@ -159,11 +162,6 @@ def _answers(
     return sorted(answers, key=lambda answer: answer.component)
 
 
-# With this many columns for each row, the columns' polyhedron has so many more vertices that it is
-# quicker to list only the face that goes with each vertex of the rows'.
-LOPSIDED = 3
-
-
 class Pairs(NamedTuple):
     """Mixtures as whole weights, and which of the first player's go with which of the second's."""
 
@@ -172,7 +170,7 @@ class Pairs(NamedTuple):
 
 
 def extreme_equilibria(payoffs: Shaped[np.ndarray, "2 M N"], budget: Budget) -> Pairs:
-    """All of them, each once. A mixture may be listed more than once, or be in no pair."""
+    """Those of a table of integers, each once. A mixture may be repeated, or be in no pair."""
     rows, columns = _undominated(payoffs, budget)
     A, B = payoffs[:, rows][:, :, columns]
     if (A[0, 0] + B[0, 0] == A + B).all():
@@ -252,11 +250,8 @@ def _vertices(
 def _optimal_mixtures(own: Shaped[np.ndarray, "M N"], budget: Budget) -> Shaped[np.ndarray, "V M"]:
     """The corners of the rows' maximin mixtures. In a constant-sum game, any two of these pair."""
     # With positive payoffs, they are the largest weights that concede at most 1 to every column.
-    losses, (rows, columns) = own.max() + 1 - own, own.shape
-    limits, gains = np.ones((columns, 1), object), np.ones((rows, 1), object)
-    tableau = Tableau(
-        Program(losses.T, limits, gains, np.zeros(columns, bool), np.zeros(rows, bool)), budget
-    )
+    gains, limits = (np.ones(size, object) for size in own.shape)
+    tableau = Tableau(Program.plain((own.max() + 1 - own).T, limits, gains), budget)
     tableau.solve()
     return tableau.optimal_vertices()
 

@@ -26,6 +26,10 @@ EXACT = 1e-11
 ACCEPTABLE = 1e-6
 # Outliers are cut down to this many units, where HiGHS still sees the other payoffs.
 CEILING = 1e6
+# A factored game has no table of terminals, so its matrix is read off one column at a time.
+MAX_PROBED_ENTRIES = 200_000_000
+MAX_NONZEROS = 500_000
+_COLUMNS_AT_ONCE = 128
 
 
 class Solution(NamedTuple):
@@ -62,7 +66,7 @@ def linear_program(game: jg.Game, refinement: str | None = None) -> Result:
     tables = tuple(np.zeros(batch + legal.shape, game.dtype) for legal in game.legal)
     iterations, nash_conv = np.zeros(batch, np.int32), np.zeros(batch, game.dtype)
     values = np.zeros((*batch, 2), game.dtype)
-    for (index, one), matrix in zip(each_of(game), payoff_matrices(game), strict=True):
+    for (index, one), matrix in zip(each_of(game), _payoff_matrices(game), strict=True):
         solution = None if refinement else _best_solution(matrix.entries, *spaces)
         if solution is None and (refinement or (one.lists_payoffs and one.action_masks is None)):
             # It is an equilibrium too, and its method has more ways round HiGHS's limits.
@@ -165,14 +169,9 @@ def _solve(matrix: Any, rows: PlanSpace, columns: PlanSpace, method: str) -> tup
     F = columns.constraints()
     objective = np.eye(1, rows.size + F.shape[0], rows.size)[0]
     bounds = np.repeat([[0, np.inf], [-np.inf, np.inf]], [rows.size, F.shape[0]], axis=0)
-    found = maximize(objective, sparse.hstack([-matrix.T, F.T]), rows, bounds, method)
+    shortfalls = sparse.hstack([-matrix.T, F.T])
+    found = maximize(objective, bounds, rows.constraints(), rows=shortfalls, method=method)
     return (found.x[: rows.size], -found.ineqlin.marginals) if found.success else None, found.nit
-
-
-# A factored game has no table of terminals, so its matrix is read off one column at a time.
-MAX_PROBED_ENTRIES = 200_000_000
-MAX_NONZEROS = 500_000
-_COLUMNS_AT_ONCE = 128
 
 
 class PayoffMatrix(NamedTuple):
@@ -183,8 +182,8 @@ class PayoffMatrix(NamedTuple):
     total: float
 
 
-def payoff_matrices(game: jg.Game) -> Iterator[PayoffMatrix]:
-    """The matrix of each constant-sum game of a batch."""
+def _payoff_matrices(game: jg.Game) -> Iterator[PayoffMatrix]:
+    """The sparse sequence-form matrix of each constant-sum game of a batch, in float64."""
     import scipy.sparse
 
     if game.action_masks is not None:

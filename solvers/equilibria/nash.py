@@ -22,17 +22,14 @@ from jaxgames.sweeps import Vectors
 from jaxgames.tracing import nan_unless, varying
 from solvers.engine.threads import map_games
 from solvers.equilibria.central_path import Polytope, follow
-from solvers.equilibria.checks import (
-    SPREAD,
-    check_numbers,
-    default_tolerance,
-    range_in_play,
-    status_of,
-)
+from solvers.equilibria.checks import check_numbers, default_tolerance, range_in_play, status_of
 from solvers.equilibria.profiles import shortfalls
+from solvers.numerics.interior_point import SPREAD
 from solvers.protocol.hyperparameters import check_count
 from solvers.protocol.result import Result, Status, Trace
 from solvers.protocol.tabular import payoff_range, payoff_unit
+
+Sequences = Float[Array, " S"]
 
 # Each step factors a dense matrix with a row for every sequence and infoset.
 MAX_UNKNOWNS = 4096
@@ -74,10 +71,7 @@ def nash_equilibrium(
         check_numbers("nash_equilibrium: target", target, least=0)
         target = jnp.asarray(target, game.dtype)
     arguments = game, target, check_count("max_steps", max_steps, 1)
-    return map_games(search, arguments, (game.batch_shape, getattr(target, "shape", ()), ()))
-
-
-Sequences = Float[Array, " S"]
+    return map_games(_search, arguments, (game.batch_shape, getattr(target, "shape", ()), ()))
 
 
 class Attempt(NamedTuple):
@@ -90,7 +84,7 @@ class Attempt(NamedTuple):
     steps: Int[Array, ""]
 
 
-def search(game: jg.Game, target: Float[Array, ""] | None, max_steps: ArrayLike) -> Result:
+def _search(game: jg.Game, target: Float[Array, ""] | None, max_steps: ArrayLike) -> Result:
     """An outlier that play avoids leaves the other payoffs no digits, and need only be large.
 
     So while the answer misses, the payoffs are cut down to the range that it meets.

@@ -1,26 +1,34 @@
-"""What a player gains by leaving a profile: one action for each player.
+"""Tables over profiles, one action for each player: what they pay, and what leaving them gains.
+
+In a padded game and in PSRO's empty slots, some actions only copy others. Copies change no
+equilibrium once their weight is handed back, but they would change an entropy.
 
 Axis letters: P players, N profiles in row-major order, A one player's actions, M constraints.
-
-Copies change no equilibrium once their weight is handed back, but they would change an entropy.
-
-Axis letters: A one player's actions.
 """
 
 import functools
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 import jaxgames as jg
-from solvers.numerics.program import dot
+from solvers.numerics.linear_systems import dot
+
+# Per player [A, A]: 1 where the column is the row's action or a copy of it. Empty without copies.
+Owners = Sequence[Float[Array, "_ _"]]
 
 
 def independent(mixtures: Iterable[Float[Array, " _"]]) -> Float[Array, "..."]:
     """The distribution over profiles when each player draws an action alone."""
     return functools.reduce(lambda joint, own: joint[..., None] * own, mixtures)
+
+
+def welfare(table: Float[Array | np.ndarray, "P *profiles"]) -> Any:
+    """The sum of the payoffs, less a constant that would use up digits."""
+    return (table - table.max(tuple(range(1, table.ndim)), keepdims=True)).sum(0)
 
 
 def shortfalls(table: Float[Array, "P *profiles"]) -> Float[Array, "P *profiles"]:
@@ -30,7 +38,7 @@ def shortfalls(table: Float[Array, "P *profiles"]) -> Float[Array, "P *profiles"
     return losses / jnp.where(worst > 0, worst, 1)
 
 
-def switches(table: Float[Array, "P *profiles"], player: int) -> Float[Array, "A N"]:
+def _switches(table: Float[Array, "P *profiles"], player: int) -> Float[Array, "A N"]:
     """In each profile, what the player gains by switching to each action."""
     own = table[player]
     return (jnp.expand_dims(jnp.moveaxis(own, player, 0), 1 + player) - own).reshape(-1, own.size)
@@ -40,7 +48,7 @@ def incentives(table: Float[Array, "P *profiles"], coarse: bool) -> Float[Array,
     """The matrix A for which the correlated equilibria are the distributions with Ax ≤ 0."""
     rows, shape = [], table.shape[1:]
     for player, size in enumerate(shape):
-        gains = switches(table, player)
+        gains = _switches(table, player)
         if not coarse:
             told, taken = np.nonzero(~np.eye(size, dtype=bool))
             advice = jnp.indices(shape)[player].ravel()
@@ -49,17 +57,9 @@ def incentives(table: Float[Array, "P *profiles"], coarse: bool) -> Float[Array,
     return jnp.concatenate(rows)
 
 
-# Per player [A, A]: 1 where the column is the row's action or a copy of it. Empty without copies.
-Owners = Sequence[Float[Array, "_ _"]]
-
-
-def is_padded(game: jg.Game) -> bool:
-    return game.action_masks is not None
-
-
 def owners_in(game: jg.Game) -> Owners:
-    """Of one normal-form game."""
-    if not is_padded(game):
+    """Which actions of one normal-form game copy which."""
+    if game.action_masks is None:
         return ()
     each = tuple(jnp.eye(size, dtype=game.dtype) for size in game.payoffs.shape[1:])
     return [own.T for own in game.complete(each)]

@@ -1,8 +1,9 @@
 """Rankings of agents and profiles: α-Rank and Nash averaging.
 
-Axis letters: P players, N profiles in row-major order, or the agents of one population.
+α-Rank is the stationary distribution of a chain in which a mutant appears in one population, and
+dies out or takes it over. Nash averaging rates agents against the equilibrium of greatest entropy.
 
-Axis letters: N agents, T their opponents: the same agents, or tasks.
+Axis letters: P players, N agents or profiles in row-major order, T opponents: agents or tasks.
 """
 
 import math
@@ -30,9 +31,8 @@ from solvers.equilibria.checks import (
     status_of,
 )
 from solvers.equilibria.profiles import Owners, merged, owners_in
-from solvers.numerics.distributions import best_distribution
+from solvers.numerics.interior_point import Optimum, best_distribution
 from solvers.numerics.markov_chains import Graded, Rates, stationary
-from solvers.numerics.program import Optimum
 
 # Both methods hold a dense square matrix with this many rows, and take time as its cube.
 MAX_STATES = 4096

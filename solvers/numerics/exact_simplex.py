@@ -1,10 +1,12 @@
 """The simplex method in exact arithmetic, on the host.
 
+A program's limits and gains are polynomials in a vanishing ε > 0.
+
 Axis letters: R rows, N variables, L powers of ε in the limits, K powers of ε in the gains.
 """
 
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
@@ -12,11 +14,19 @@ from jaxtyping import Bool, Int, Shaped
 from jaxgames.normal_forms.rationals import over_one_denominator
 from solvers.numerics.polyhedra import Budget, combine, cost_per_entry, extreme_rays
 
+# The steps of exact arithmetic, about a second, after which a method turns to HiGHS instead.
+PATIENCE = 5_000_000
+# Where HiGHS fails, exact arithmetic gets this many.
+LAST_RESORT = 10 * PATIENCE
+# What a pivot takes for each row, apart from the elimination.
+STEPS_PER_RATIO = 100
+_quotients = np.frompyfunc(Fraction, 2, 1)
+
 
 class Program(NamedTuple):
     """Maximize ``gains · x`` subject to ``matrix @ x <= limits`` and ``x >= 0``.
 
-    A plain program has one column of limits and one of gains. The maximum must not be infinite.
+    The maximum must not be infinite.
 
     Attributes:
         matrix: ``[R, N]``. For the tableau it is dense and, like the other numbers, holds Python
@@ -33,6 +43,17 @@ class Program(NamedTuple):
     equal: Bool[np.ndarray, " R"]
     free: Bool[np.ndarray, " N"]
 
+    @classmethod
+    def plain(
+        cls,
+        matrix: Shaped[np.ndarray, "R N"],
+        limits: Shaped[np.ndarray, " R"],
+        gains: Shaped[np.ndarray, " N"],
+    ) -> Self:
+        """One without ε, equalities or free variables."""
+        masks = (np.zeros(size, bool) for size in matrix.shape)
+        return cls(matrix, limits[:, None], gains[:, None], *masks)
+
 
 class Optimum(NamedTuple):
     """A solution for every small enough ε, and the multipliers of the rows, as polynomials."""
@@ -45,11 +66,6 @@ class Optimum(NamedTuple):
 def leading(polynomials: Shaped[np.ndarray, "N K"]) -> Shaped[np.ndarray, " N"]:
     """Each first coefficient other than zero, which decides the sign."""
     return polynomials[np.arange(len(polynomials)), (polynomials != 0).argmax(1)]
-
-
-# What a pivot takes for each row, apart from the elimination.
-STEPS_PER_RATIO = 100
-_quotients = np.frompyfunc(Fraction, 2, 1)
 
 
 def solve_exactly(program: Program, budget: Budget) -> Optimum | None:
@@ -68,13 +84,8 @@ def best_mixture(
     """
     rows, held, used = np.vstack([np.ones_like(gains), rows]), [0], [int(gains.argmax())]
     while True:
-        limits, masks = (
-            np.eye(len(held), 1, dtype=object),
-            (np.zeros(len(x), bool) for x in (held, used)),
-        )
-        tableau = Tableau(
-            Program(rows[np.ix_(held, used)], limits, gains[used, None], *masks), budget
-        )
+        limits = np.eye(1, len(held), dtype=object)[0]
+        tableau = Tableau(Program.plain(rows[np.ix_(held, used)], limits, gains[used]), budget)
         tableau.solve()
         budget.spend(tableau.pivots * len(held) * STEPS_PER_RATIO)
         primal, dual, _ = tableau.optimum()
@@ -219,10 +230,3 @@ class Tableau:
         entries[touched] = combine(scale, entries[touched], factors[:, None], own[None])
         self.basic[row], self.nonbasic[column] = self.nonbasic[column], self.basic[row]
         self.pivots += 1
-
-
-# The steps of exact arithmetic, about a second, after which a method turns to HiGHS instead.
-PATIENCE = 5_000_000
-
-# Where HiGHS fails, exact arithmetic gets this many.
-LAST_RESORT = 10 * PATIENCE

@@ -1,8 +1,7 @@
 """Linear programs in float64 on the host, by SciPy's HiGHS.
 
-No small number stands in for ε. The terms of the objective are maximized in turn, each over the
-solutions that are best for those before. The terms of the solution are found in turn too: once a
-variable has a positive term, its later ones may have any sign.
+Its tolerances are absolute, and it drops small entries. So every answer has to be measured, and if
+need be sought again in other units.
 """
 
 from collections.abc import Iterator
@@ -11,63 +10,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from jaxgames.normal_forms.plan_space import PlanSpace
 from solvers.numerics.exact_simplex import Optimum, Program, leading
 
 TOLERANCE = 1e-9
-
-
-def sizes_of(payoffs: Float[np.ndarray, " entries"]) -> Float[np.ndarray, " nonzero"]:
-    """The magnitudes other than zero, or a 1 if there are none."""
-    return abs(payoffs[payoffs != 0]) if payoffs.any() else np.ones(1)
-
-
-def units(payoffs: Float[np.ndarray, " entries"]) -> Iterator[tuple[float, str]]:
-    """Units of payoff to try in turn, each with a method: HiGHS's tolerances are absolute."""
-    sizes = sizes_of(payoffs)
-    # HiGHS refuses entries from 1e15 up.
-    least = sizes.max() * 1e-14
-    typical = max(float(np.median(sizes)), least)
-    yield typical, "highs-ds"
-    yield max(typical * 1e-3, least), "highs-ipm"
-    yield max(sizes.min(), least), "highs-ds"
-    yield sizes.max(), "highs-ds"
-
-
-def maximize(
-    objective: Float[np.ndarray, " variables"],
-    rows: Any,
-    space: PlanSpace,
-    bounds: Float[np.ndarray, "variables 2"],
-    method: str,
-) -> Any:
-    """SciPy's result for ``rows @ variables <= 0``, where the first variables are a plan."""
-    from scipy import optimize
-
-    flows = space.constraints()
-    flows.resize(flows.shape[0], len(objective))
-    return optimize.linprog(
-        -objective,
-        A_ub=rows,
-        b_ub=np.zeros(rows.shape[0]),
-        A_eq=flows,
-        b_eq=np.eye(1, flows.shape[0])[0],
-        bounds=bounds,
-        method=method,
-        options=options(method, rows.shape),
-    )
-
-
-def options(method: str, shape: tuple[int, int]) -> dict[str, float]:
-    """HiGHS's settings for a program of this shape."""
-    return {
-        "primal_feasibility_tolerance": TOLERANCE,
-        "dual_feasibility_tolerance": TOLERANCE,
-        # On badly scaled input either method can circle for ever. HiGHS counts in int32.
-        "maxiter": 200 if method == "highs-ipm" else min(1000 * sum(shape), 2**31 - 1),
-    }
-
-
+# HiGHS refuses entries from 1e15 up.
+LARGEST = 10**14
 # HiGHS may be off by its tolerance, so only what is clearly more counts as other than zero.
 ZERO = 10 * TOLERANCE
 # An answer may be off by this share of the terms in each of its conditions.
@@ -76,11 +23,70 @@ SHARE = 1e-6
 SWEEPS = 8
 
 
+def sizes_of(numbers: Float[np.ndarray, " entries"]) -> Float[np.ndarray, " nonzero"]:
+    """The magnitudes other than zero, or a 1 if there are none."""
+    return abs(numbers[numbers != 0]) if numbers.any() else np.ones(1)
+
+
+def units(numbers: Float[np.ndarray, " entries"]) -> Iterator[tuple[float, str]]:
+    """Units to try in turn, each with a method."""
+    sizes = sizes_of(numbers)
+    least = sizes.max() * (1 / LARGEST)
+    typical = max(float(np.median(sizes)), least)
+    yield typical, "highs-ds"
+    yield max(typical * 1e-3, least), "highs-ipm"
+    yield max(sizes.min(), least), "highs-ds"
+    yield sizes.max(), "highs-ds"
+
+
+def near_one(integers: Shaped[np.ndarray, " N"]) -> Float[np.ndarray, " N"]:
+    """Floats in the same proportion, of a typical size of 1."""
+    sizes = np.sort(abs(integers[integers != 0])) if integers.any() else np.ones(1, object)
+    return (integers / max(sizes[(len(sizes) - 1) // 4], sizes[-1] // LARGEST)).astype(float)
+
+
+def maximize(
+    objective: Float[np.ndarray, " variables"],
+    bounds: Float[np.ndarray, "variables 2"],
+    equalities: Any,
+    totals: Float[np.ndarray, " equalities"] | None = None,
+    *,
+    rows: Any = None,
+    method: str = "highs-ds",
+) -> Any:
+    """SciPy's result for ``equalities @ x == totals`` and ``rows @ x <= 0``, which are sparse.
+
+    The equalities may leave out the last variables. By default they conserve a flow of size 1:
+    their totals are (1, 0, ..., 0).
+    """
+    from scipy import optimize
+
+    equalities = equalities.copy()
+    equalities.resize(equalities.shape[0], len(objective))
+    # On badly scaled input either method can circle for ever. HiGHS counts in int32.
+    pivots = min(1000 * sum((equalities if rows is None else rows).shape), 2**31 - 1)
+    return optimize.linprog(
+        -objective,
+        A_ub=rows,
+        b_ub=None if rows is None else np.zeros(rows.shape[0]),
+        A_eq=equalities,
+        b_eq=np.eye(1, equalities.shape[0])[0] if totals is None else totals,
+        bounds=bounds,
+        method=method,
+        options={
+            "primal_feasibility_tolerance": TOLERANCE,
+            "dual_feasibility_tolerance": TOLERANCE,
+            "maxiter": 200 if method == "highs-ipm" else pivots,
+        },
+    )
+
+
 def solve_in_stages(program: Program) -> Optimum | None:
     """The optimum in floats of a program that has one, or None if HiGHS cannot find it.
 
-    HiGHS's tolerances are absolute, and it drops small entries. So its answer counts only if it
-    proves itself, and otherwise the program is tried in other units.
+    No small number stands in for ε. The terms of the objective are maximized in turn, each over the
+    solutions that are best for those before. The terms of the solution are found in turn too: once
+    a variable has a positive term, its later ones may have any sign.
     """
     from scipy import sparse
 
@@ -145,9 +151,12 @@ def _stages(program: Program) -> Optimum | None:
     primal = np.zeros((len(free), program.limits.shape[1]))
     dual, iterations = np.zeros((rows, gains.shape[1])), 0
     for power, limits in enumerate(program.limits.T):
-        usable = np.arange(len(free))
+        usable, bounds = (
+            np.arange(len(free)),
+            np.where(free[:, None], [-np.inf, np.inf], [0, np.inf]),
+        )
         for term, objective in enumerate(gains.T):
-            found = _maximize(objective[usable], matrix[:, usable], limits, free[usable])
+            found = maximize(objective[usable], bounds[usable], matrix[:, usable], limits)
             if not found.success:
                 return None
             dual[:, term], iterations = -found.eqlin.marginals, iterations + found.nit
@@ -157,23 +166,3 @@ def _stages(program: Program) -> Optimum | None:
         free |= primal[:, power] > ZERO
     primal, dual = (np.where(abs(terms) > ZERO, terms, 0) for terms in (primal[:size], dual))
     return Optimum(primal, dual, iterations)
-
-
-def near_one(integers: Shaped[np.ndarray, " N"]) -> Float[np.ndarray, " N"]:
-    """Floats in the same proportion, of a typical size of 1: HiGHS's tolerances are absolute."""
-    sizes = np.sort(abs(integers[integers != 0])) if integers.any() else np.ones(1, object)
-    # HiGHS refuses entries from 1e15 up.
-    return (integers / max(sizes[(len(sizes) - 1) // 4], sizes[-1] // 10**14)).astype(float)
-
-
-def _maximize(objective: np.ndarray, matrix: Any, limits: np.ndarray, free: np.ndarray) -> Any:
-    from scipy import optimize
-
-    return optimize.linprog(
-        -objective,
-        A_eq=matrix,
-        b_eq=limits,
-        bounds=np.where(free[:, None], [-np.inf, np.inf], [0, np.inf]),
-        method="highs-ds",
-        options=options("highs-ds", matrix.shape),
-    )

@@ -21,6 +21,10 @@ from jaxgames.tracing import varying
 
 # The cost of a rate of zero, and minus its logarithm. Sums of a few such stay finite.
 NEVER = 1e15
+# A loop needs one shape, so the matrix shrinks in stages, of at least this many states.
+STAGES, SHORTEST_STAGE = 3, 32
+# How many moves away from the likeliest state the others may be, for plain floats to be trusted.
+HORIZON = 32
 
 
 class Rates(NamedTuple):
@@ -87,12 +91,6 @@ class Graded(NamedTuple):
         excess = rates.cost - cheaper.cost
         is_tied = excess <= jnp.maximum(rates.doubt, cheaper.doubt)
         return rates.log - self.sharpness * jnp.where(is_tied, 0, excess)
-
-
-# A loop needs one shape, so the matrix shrinks in stages, of at least this many states.
-STAGES, SHORTEST_STAGE = 3, 32
-# How many moves away from the likeliest state the others may be, for plain floats to be trusted.
-HORIZON = 32
 
 
 def stationary(rates: Rates, sharpness: Float[Array, ""]) -> Float[Array, " N"]:

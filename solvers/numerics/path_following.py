@@ -1,11 +1,13 @@
-"""Follows a branch of logit equilibria from precision 0, by Newton steps along its arc.
+"""Follows a path of solutions by prediction and correction (Allgower and Georg 1990).
 
-A point is a vector of log-probabilities, and last the precision: payoff range / temperature. The
-branch may turn back in the precision, so steps are measured along the arc (Turocy 2005).
+A point holds the unknowns, and last the parameter of the equations. The path may turn back in the
+parameter, so steps are measured along its arc. The caller loops over ``step``, brings a corrector
+that suits its equations, and decides where to stop.
 """
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,145 +15,131 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxgames.tracing import varying
-from solvers.numerics.linear_systems import largest_size, solve_roughly
+from solvers.numerics.linear_systems import dot, largest_size, solve_roughly
 
 Point = Float[Array, " coordinates"]
-Equations = Callable[[Point], Float[Array, " n"]]
+Scalar = Float[Array, ""]
+Notes = TypeVar("Notes")
 
-# Lengths are the largest change of any coordinate of _chart.
-FIRST_STEP, LONGEST_STEP, SHORTEST_STEP = 0.25, 1.0, 1e-5
-# How far Newton's method should move a prediction. Four times that may be another branch.
-DRIFT = 0.03
-# A step this short that still flips the determinant crosses a true bifurcation.
-BIFURCATION_STEP = 1e-3
-PATH_RESIDUAL = 1e-3
-MAX_CORRECTIONS = 8
+MAX_NEWTON_STEPS = 8
 
 
-class Walk(NamedTuple):
-    """The last point that is known to lie on the branch, and how to go on from it.
+class Pace(NamedTuple):
+    """How boldly to walk. Lengths are in the measure in which the corrector's tangents are 1.
 
-    Step -1 finds the first point. ``residual`` is that of the latest correction.
+    Attributes:
+        first: The length of the first step.
+        longest: That of the longest.
+        shortest: A walk that needs shorter steps is stuck.
+        drift: How far the corrector should move a prediction.
+        max_drift: How far it may. Further away, it may have found another path.
+        bifurcation: A step this short that still flips the orientation crosses a true fork.
+    """
+
+    first: float
+    longest: float
+    shortest: float
+    drift: float
+    max_drift: float
+    bifurcation: float = 0.0
+
+
+class Correction(NamedTuple):
+    """What a corrector makes of a prediction.
+
+    Attributes:
+        point: The nearby point on the path.
+        tangent: The direction of the path there.
+        orientation: The sign of the determinant of the Jacobian, bordered by the old tangent.
+        drift: How far the prediction was moved; infinite if the correction failed.
+        pause: Whether to correct this point once more before going on.
     """
 
     point: Point
     tangent: Point
-    orientation: Float[Array, ""]
-    length: Float[Array, ""]
-    steps: Int[Array, ""]
-    residual: Float[Array, ""]
-    finished: Bool[Array, ""]
+    orientation: Scalar
+    drift: Scalar
+    pause: Bool[Array, ""]
 
 
-class Correction(NamedTuple):
-    """Newton's method on its way to the branch. Once it stops, ``direction`` is the tangent."""
+class Walk(NamedTuple):
+    """The last point on the path, and how to go on. ``pauses`` counts the steps spent there."""
 
     point: Point
-    errors: Float[Array, " n"]
-    residual: Float[Array, ""]
+    tangent: Point
+    orientation: Scalar
+    length: Scalar
+    pauses: Int[Array, ""]
+    steps: Int[Array, ""]
+
+    @classmethod
+    def start(cls, guess: Point, direction: int, pace: Pace) -> Self:
+        """The first step corrects the guess. Then the parameter moves in ``direction``, ±1."""
+        tangent, one = jnp.zeros_like(guess).at[-1].set(direction), jnp.ones((), guess.dtype)
+        return cls(guess, tangent, 0 * one, pace.first * one, jnp.int32(1), jnp.int32(0))
+
+    def is_stuck(self, pace: Pace) -> Bool[Array, ""]:
+        return ~(self.length >= pace.shortest)
+
+
+def step(
+    walk: Walk, correct: Callable[[Point], tuple[Correction, Notes]], pace: Pace
+) -> tuple[Walk, Bool[Array, ""], Notes]:
+    """Moves to the corrected prediction, or stays and shortens the step.
+
+    Returns the walk, whether it moved, and whatever else the corrector has to say.
+    """
+    paused = walk.pauses > 0
+    found, notes = correct(walk.point + jnp.where(paused, 0, walk.length) * walk.tangent)
+    # The determinant keeps its sign along the path, through turning points too.
+    same_path = (found.orientation == walk.orientation) | (walk.length <= pace.bifurcation)
+    accepted = (walk.steps == 0) | ((found.drift <= pace.max_drift) & same_path)
+    # The drift grows as the square of the length.
+    growth = jnp.where(paused, 1, jnp.minimum(jnp.sqrt(pace.drift / found.drift), 2))
+    length = jnp.minimum(walk.length * jnp.where(accepted, growth, 0.4), pace.longest)
+    pauses = jnp.where(accepted & found.pause, walk.pauses + 1, 0)
+    place = jax.tree.map(functools.partial(jnp.where, accepted), found[:3], walk[:3])
+    return Walk(*place, length, pauses, walk.steps + 1), accepted, notes
+
+
+class Iterate(NamedTuple):
+    """Newton's method on its way to the path. Once it stops, ``direction`` is the tangent."""
+
+    point: Point
+    residual: Scalar
     direction: Point
-    orientation: Float[Array, ""]
-    moved: Float[Array, ""]
+    orientation: Scalar
+    moved: Scalar
     steps: Int[Array, ""]
     stopped: Bool[Array, ""]
 
 
-def follow(
-    equations: Equations,
-    zeros: Float[Array, " n"],
-    precision: Float[Array, ""],
-    tolerance: ArrayLike,
-    rounding: Float[Array, ""],
-    max_steps: ArrayLike,
-) -> tuple[Float[Array, " n"], Float[Array, ""]]:
-    """The first point of the branch at ``precision``, or failing that the last one found.
+def newton(
+    equations: Callable[[Point], Float[Array, " n"]],
+    guess: Point,
+    normal: Point,
+    goal: ArrayLike,
+    distance: Callable[[Point, Point], Scalar],
+    pace: Pace,
+) -> Iterate:
+    """Newton's method within the plane through ``guess``, until ``goal`` or no more progress.
 
-    It comes with its residual at ``precision``. The equations are evaluated in one place only,
-    since each further one would be compiled again.
-
-    Args:
-        equations: They vanish on the branch. At precision 0 they are the point less a constant.
-        zeros: A zero for each equation.
-        precision: Where to stop.
-        tolerance: The residual at which to stop refining the last point.
-        rounding: The residual that rounding may leave, per unit of precision.
-        max_steps: How many steps to try.
+    The equations are evaluated in one place only, since each further one would be compiled again.
     """
-    upward = jnp.append(zeros, 1)
-
-    def advance(walk: Walk) -> Walk:
-        # The first step, and one after a failure, only evaluate the equations.
-        starting = walk.steps < 0
-        failed = (walk.steps >= max_steps) | ~(walk.length >= SHORTEST_STEP)
-        walking = ~(starting | failed)
-        here, slope = walk.point[-1], walk.tangent[-1]
-        landing = walking & (here + walk.length * slope >= precision)
-        length = jnp.where(landing, (precision - here) / slope, walk.length)
-        guess = jnp.where(walking, walk.point + length * walk.tangent, walk.point)
-        guess = jnp.where((landing | failed) & (upward > 0), precision, guess)
-        normal = jnp.where(landing, upward, _chart_slope(walk.point) ** 2 * walk.tangent)
-        enough = jnp.maximum(PATH_RESIDUAL, rounding * guess[-1])
-        goal = jnp.where(landing, jnp.minimum(tolerance, enough), enough)
-        found = _correct(equations, guess, normal, jnp.where(walking, goal, jnp.inf))
-
-        drift = _distance(guess, found.point)
-        same_branch = (found.orientation == walk.orientation) | (length <= BIFURCATION_STEP)
-        accepted = walking & (found.residual <= enough) & (drift <= 4 * DRIFT) & same_branch
-        accepted &= landing | (found.point[-1] < precision)
-        # The drift grows as the square of the length.
-        growth = jnp.where(accepted, jnp.minimum(jnp.sqrt(DRIFT / drift), 2), 0.4)
-        tangent = found.direction / largest_size(_chart_slope(found.point) * found.direction)
-        point = jnp.where(starting, jnp.append(-found.errors, 0), walk.point)
-        return Walk(
-            point=jnp.where(accepted, found.point, point),
-            tangent=jnp.where(accepted, tangent, walk.tangent),
-            orientation=jnp.where(accepted, found.orientation, walk.orientation),
-            length=jnp.where(starting, FIRST_STEP, jnp.minimum(length * growth, LONGEST_STEP)),
-            steps=walk.steps + 1,
-            residual=found.residual,
-            finished=failed | (accepted & landing),
-        )
-
-    one = jnp.ones((), zeros.dtype)
-    first = Walk(0 * upward, upward, one, one, jnp.int32(-1), one, one < 0)
-    last = lax.while_loop(lambda walk: ~walk.finished, advance, varying(first))
-    return last.point[:-1], last.residual
-
-
-def _correct(equations: Equations, guess: Point, normal: Point, goal: ArrayLike) -> Correction:
-    """Newton's method within the plane through ``guess``, until ``goal`` or no more progress."""
     normal /= largest_size(normal)
 
-    def newton(last: Correction) -> Correction:
+    def improve(last: Iterate) -> Iterate:
         point = last.point + last.direction
         errors, jacobian = jax.linearize(equations, point)
-        residual, moved = largest_size(errors), _distance(last.point, point)
+        residual, moved = largest_size(errors), distance(last.point, point)
         contracting = (last.steps < 2) | (moved < last.moved)
-        going = (residual > goal) & contracting & (moved <= 4 * DRIFT)
-        going &= last.steps < MAX_CORRECTIONS
-        # The same matrix gives the next Newton step or the tangent, so it is compiled only once.
+        going = (residual > goal) & contracting & (moved <= pace.max_drift)
+        going &= last.steps < MAX_NEWTON_STEPS
+        # The same matrix gives the next Newton step or the tangent.
         right = jnp.append(jnp.where(going, -errors, 0), ~going)
-        direction, orientation = solve_roughly(
-            lambda d: jnp.append(jacobian(d), jnp.dot(normal, d, precision="highest")), right
-        )
-        steps = last.steps + 1
-        return varying(
-            Correction(point, errors, residual, direction, orientation, moved, steps, ~going)
-        )
+        direction, sign = solve_roughly(lambda d: jnp.append(jacobian(d), dot(normal, d)), right)
+        return varying(Iterate(point, residual, direction, sign, moved, last.steps + 1, ~going))
 
-    zero, zeros = jnp.zeros((), guess.dtype), jnp.zeros_like(guess)
-    first = Correction(guess, zeros[1:], zero, zeros, zero, zero, jnp.int32(0), zero < 0)
-    return lax.while_loop(lambda last: ~last.stopped, newton, varying(first))
-
-
-def _chart(point: Point) -> Point:
-    """Coordinates in which the branch is short: 2√probability, and log(1 + precision)."""
-    return jnp.append(2 * jnp.exp(point[:-1] / 2), jnp.log1p(point[-1]))
-
-
-def _chart_slope(point: Point) -> Point:
-    return jax.jvp(_chart, (point,), (jnp.ones_like(point),))[1]
-
-
-def _distance(first: Point, second: Point) -> Float[Array, ""]:
-    return largest_size(_chart(first) - _chart(second))
+    zero = jnp.zeros((), guess.dtype)
+    first = Iterate(guess, zero, jnp.zeros_like(guess), zero, zero, jnp.int32(0), zero < 0)
+    return lax.while_loop(lambda last: ~last.stopped, improve, varying(first))

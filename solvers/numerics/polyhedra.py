@@ -1,7 +1,6 @@
-"""Elimination on Python integers within a budget, and the extreme rays of a cone.
+"""Elimination on Python integers within a budget, and with it the extreme rays of a cone.
 
-It starts from the axes and cuts with one constraint at a time (Motzkin et al. 1953). Unlike a walk
-over bases, it meets a vertex once however many constraints tie there.
+The exact libraries for this (cddlib, lrslib, QSopt_ex) are under the GPL, and Qhull rounds.
 
 Axis letters: D coordinates, C constraints, V rays, W words of bits.
 """
@@ -15,6 +14,12 @@ from jaxtyping import Bool, Int, Shaped, UInt64
 
 # An array of objects, each an integer of any size.
 Integers = Shaped[np.ndarray, "..."]
+Sets = UInt64[np.ndarray, "_ W"]
+
+# How many pairs of sets are compared at once, and in the time of one step of the budget.
+PAIRS_AT_ONCE, PAIRS_PER_STEP = 2**17, 100
+# The steps that it takes to turn to one constraint, and to one degenerate ray.
+STEPS_PER_CUT, STEPS_PER_VISIT = 1000, 150
 
 
 class OverBudget(Exception):
@@ -52,14 +57,6 @@ def combine(
     return combined // divisors[:, None]
 
 
-Sets = UInt64[np.ndarray, "_ W"]
-
-# How many pairs of sets are compared at once, and in the time of one step of the budget.
-PAIRS_AT_ONCE, PAIRS_PER_STEP = 2**17, 100
-# The steps that it takes to turn to one constraint, and to one degenerate ray.
-STEPS_PER_CUT, STEPS_PER_VISIT = 1000, 150
-
-
 class Rays(NamedTuple):
     """Each ray's whole coordinates, and which coordinates and constraints are zero on it."""
 
@@ -68,7 +65,11 @@ class Rays(NamedTuple):
 
 
 def extreme_rays(constraints: Shaped[np.ndarray, "C D"], budget: Budget) -> Rays:
-    """Those of the cone of all ``z >= 0`` with ``constraints @ z >= 0``."""
+    """Those of the cone of all ``z >= 0`` with ``constraints @ z >= 0``, by double description.
+
+    It starts from the axes and cuts with one constraint at a time (Motzkin et al. 1953). Unlike a
+    walk over bases, it meets a vertex once however many constraints tie there.
+    """
     count, size = constraints.shape
     budget.spend(size * (size + count))
     # A row has a ray's coordinates, and then its slack in each constraint that is still waiting.

@@ -16,12 +16,12 @@ from jaxtyping import Array, Bool, Float
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
-from solvers.equilibria.correlated import welfare
-from solvers.equilibria.profiles import incentives, log_prior, merged
+from solvers.equilibria.profiles import incentives, log_prior, merged, welfare
 from solvers.equilibria.ranking import rank_profiles
-from solvers.numerics.distributions import best_distribution
+from solvers.numerics.interior_point import best_distribution
+from solvers.numerics.linear_systems import dot
 from solvers.population.oracles import best_plan
-from solvers.population.population import Population, contract
+from solvers.population.population import Population
 
 Joint = Float[Array, "*slots"]
 
@@ -104,7 +104,7 @@ def _deviations(
         other, stack = left[0], population.plans[left[0]]
         if len(left) == 1:
             # Payoffs are linear in a plan, so the last player's members mix before the sweep.
-            mixed = plans.updated(other, contract(stack, weights))
+            mixed = plans.updated(other, dot(stack, weights))
             return sweeps.across_relative(game, player, mixed)
         each = lax.map(
             lambda x: against(plans.updated(other, x[0]), left[1:], x[1]), (stack.T, weights)

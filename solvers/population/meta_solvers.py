@@ -24,50 +24,6 @@ from solvers.regularized.regularizers import choose
 
 MetaStrategy = Float[Array, "P K"]
 
-
-def uniform(population: Population, dtype: jnp.dtype) -> MetaStrategy:
-    """Every response so far with equal weight, repeated ones as often as they came."""
-    counts = population.counts.astype(dtype)
-    return counts / counts.sum(1, keepdims=True)
-
-
-def nash(
-    population: Population, previous: MetaStrategy, zero_sum: Bool[Array, ""], iterations: ArrayLike
-) -> MetaStrategy:
-    """An exact equilibrium if the game is ``zero_sum``, or else regret matching's estimate."""
-    assert population.payoffs is not None
-    # A loop of no steps costs nothing even under vmap, where a branch would run both sides.
-    estimate = iterated(population, RegretMatching(), jnp.where(zero_sum, 0, iterations), None)
-    if len(previous) != 2:
-        return estimate
-    rows, columns = (population.counts > 0) & zero_sum
-    exact = solve_matrix(population.payoffs[0], (rows, columns), (previous[0], previous[1]))
-    return jnp.where(zero_sum, jnp.stack(exact), estimate)
-
-
-def iterated(
-    population: Population, solver: Solver, iterations: ArrayLike, key: PRNGKeyArray | None
-) -> MetaStrategy:
-    """What any solver makes of the empirical game.
-
-    It gets a game of fixed shape, in which the empty slots repeat the members in turn. Copies
-    change no Nash equilibrium, nor the range or the sum of the payoffs.
-    """
-    game = sweeps.prepare(jg.normal_form(population.filled_payoffs()))
-    state = varying(solver.init(game, key=key), game, iterations)
-    state = lax.fori_loop(0, iterations, lambda _, state: solver.step(game, state), state)
-    return _merged(population, jnp.concatenate(solver.policy(game, state)))
-
-
-def nash_averaging(population: Population) -> MetaStrategy:
-    """The equilibrium of greatest entropy of a two-player zero-sum game."""
-    return _merged(population, jnp.stack(most_even_pair(population.filled_payoffs()[0])[:2]))
-
-
-def _merged(population: Population, weights: MetaStrategy) -> MetaStrategy:
-    return (population.owners(weights.dtype) * weights[:, None]).sum(-1)
-
-
 # The default capacity keeps the empirical game within this many cells, and this many slots.
 DEFAULT_ROOM = 2**16, 256
 ROOM = {
@@ -78,26 +34,6 @@ ROOM = {
     **dict.fromkeys(("correlated", "correlated_welfare"), (1728, 20)),
 }
 MAX_CELLS = 2**26
-
-
-def affordable(meta_solver: str, players: int) -> int:
-    cells, slots = ROOM.get(meta_solver, DEFAULT_ROOM)
-    return max(2, int(min(slots, cells ** (1 / players) + 1e-6)))
-
-
-def check_fits(owner: str, meta_solver: str, capacity: int, players: int) -> None:
-    """Refuses a capacity past the meta-solver's limit."""
-    if meta_solver != "uniform" and capacity**players > MAX_CELLS:
-        raise jg.GameError(
-            f"{owner}: a capacity of {capacity:,} for {players} players "
-            f"makes an empirical game past the limit of {MAX_CELLS:,} cells"
-        )
-    if meta_solver == "alpha_rank":
-        check_states(f"{owner}: alpha_rank", capacity**players, "profiles of slots")
-    elif meta_solver == "nash_averaging":
-        check_states(f"{owner}: nash_averaging", capacity * players, "slots")
-    elif meta_solver in JOINT:
-        check_size((capacity,) * players, JOINT[meta_solver].coarse, remedy="lower the capacity")
 
 
 class ReplicatorState(NamedTuple):
@@ -161,3 +97,67 @@ class ProjectedReplicator(TabularSolver):
 
 ITERATIVE = {"prd": ProjectedReplicator(), "regret_matching": RegretMatching()}
 NAMES = ("nash", "nash_averaging", "uniform", *ITERATIVE, *JOINT)
+
+
+def uniform(population: Population, dtype: jnp.dtype) -> MetaStrategy:
+    """Every response so far with equal weight, repeated ones as often as they came."""
+    counts = population.counts.astype(dtype)
+    return counts / counts.sum(1, keepdims=True)
+
+
+def nash(
+    population: Population, previous: MetaStrategy, zero_sum: Bool[Array, ""], iterations: ArrayLike
+) -> MetaStrategy:
+    """An exact equilibrium if the game is ``zero_sum``, or else regret matching's estimate."""
+    assert population.payoffs is not None
+    # A loop of no steps costs nothing even under vmap, where a branch would run both sides.
+    estimate = iterated(population, RegretMatching(), jnp.where(zero_sum, 0, iterations), None)
+    if len(previous) != 2:
+        return estimate
+    rows, columns = (population.counts > 0) & zero_sum
+    exact = solve_matrix(population.payoffs[0], (rows, columns), (previous[0], previous[1]))
+    return jnp.where(zero_sum, jnp.stack(exact), estimate)
+
+
+def iterated(
+    population: Population, solver: Solver, iterations: ArrayLike, key: PRNGKeyArray | None
+) -> MetaStrategy:
+    """What any solver makes of the empirical game.
+
+    It gets a game of fixed shape, in which the empty slots repeat the members in turn. Copies
+    change no Nash equilibrium, nor the range or the sum of the payoffs.
+    """
+    game = sweeps.prepare(jg.normal_form(population.filled_payoffs()))
+    state = varying(solver.init(game, key=key), game, iterations)
+    state = lax.fori_loop(0, iterations, lambda _, state: solver.step(game, state), state)
+    return _merged(population, jnp.concatenate(solver.policy(game, state)))
+
+
+def nash_averaging(population: Population) -> MetaStrategy:
+    """The equilibrium of greatest entropy of a two-player zero-sum game."""
+    return _merged(population, jnp.stack(most_even_pair(population.filled_payoffs()[0])[:2]))
+
+
+def _merged(population: Population, weights: MetaStrategy) -> MetaStrategy:
+    return (population.owners(weights.dtype) * weights[:, None]).sum(-1)
+
+
+def affordable(meta_solver: str, players: int) -> int:
+    """The default capacity."""
+    cells, slots = ROOM.get(meta_solver, DEFAULT_ROOM)
+    return max(2, int(min(slots, cells ** (1 / players) + 1e-6)))
+
+
+def check_fits(owner: str, meta_solver: str, capacity: int, players: int) -> None:
+    """Refuses a capacity past the meta-solver's limit."""
+    if meta_solver != "uniform" and capacity**players > MAX_CELLS:
+        raise jg.GameError(
+            f"{owner}: a capacity of {capacity:,} for {players} players "
+            f"makes an empirical game past the limit of {MAX_CELLS:,} cells"
+        )
+    if meta_solver == "alpha_rank":
+        check_states(f"{owner}: alpha_rank", capacity**players, "profiles of slots")
+    elif meta_solver == "nash_averaging":
+        check_states(f"{owner}: nash_averaging", capacity * players, "slots")
+    elif meta_solver in JOINT:
+        check_size((capacity,) * players, JOINT[meta_solver].coarse, remedy="lower the capacity")

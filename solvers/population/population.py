@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
+from solvers.numerics.linear_systems import dot
 
 
 class Population(NamedTuple):
@@ -55,7 +56,7 @@ class Population(NamedTuple):
 
     def mixed(self, weights: Float[Array, "P K"]) -> Vectors:
         """The plans of drawing one member for each player."""
-        return Vectors(map(contract, self.plans, weights))
+        return Vectors(map(dot, self.plans, weights))
 
     def filled_payoffs(self) -> Float[Array, "P ..."]:
         """The empirical game, in which the empty slots repeat the members in turn."""
@@ -136,14 +137,10 @@ def _against(game: jg.Game, player: int, plan: Vector, stacks: Vectors) -> Float
 
         # Payoffs are linear in a plan, so one gradient prices every member of the last player.
         slopes = [jax.grad(functools.partial(value, p))(plans[last]) for p in range(len(plans))]
-        return contract(jnp.stack(slopes), stacks[last])
+        return dot(jnp.stack(slopes), stacks[last])
 
     tabulate = against_last
     for other in reversed(earlier):
         axes = tuple(1 if each == other else None for each in earlier)
         tabulate = jax.vmap(tabulate, in_axes=axes, out_axes=1)
     return tabulate(*(stacks[other] for other in earlier))
-
-
-# Accelerators multiply matrices with fewer bits than float32 unless told otherwise.
-contract = functools.partial(jnp.matmul, precision="highest")

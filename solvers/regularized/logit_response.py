@@ -19,7 +19,7 @@ from jaxgames.core.structure import Structure, Treeplex
 from jaxgames.sweeps import Vector, Vectors
 from solvers.protocol.tabular import payoff_unit
 
-# The public sequences of ``as_one_player``.
+# The public sequences of ``_as_one_player``.
 Logits = Float[Array, " sequences"]
 
 # A score that gets no weight. The sweeps take nothing infinite.
@@ -30,7 +30,7 @@ def respond(
     game: jg.Game, logits: Logits, precision: ArrayLike, scale: ArrayLike, form: str
 ) -> Logits:
     """The response's log-probabilities, at the temperature ``scale / precision``."""
-    everyone, policy = as_one_player(game.structure), _policy(game, logits)
+    everyone, policy = _as_one_player(game.structure), _policy(game, logits)
     plans = _apart(game, sweeps.down(everyone, 0, policy))
     sharpness = [precision / (scale / payoff_unit(game, p)) for p in range(game.num_players)]
     if form == "agent":
@@ -44,7 +44,7 @@ def respond(
 
 
 def zero_logits(game: jg.Game) -> Logits:
-    return jnp.zeros(as_one_player(game.structure).treeplex(0).num_sequences, game.dtype)
+    return jnp.zeros(_as_one_player(game.structure).treeplex(0).num_sequences, game.dtype)
 
 
 def policies_of(game: jg.Game, logits: Logits) -> Vectors:
@@ -53,29 +53,29 @@ def policies_of(game: jg.Game, logits: Logits) -> Vectors:
 
 
 def _policy(game: jg.Game, logits: Logits) -> Vector:
-    everyone = as_one_player(game.structure)
+    everyone = _as_one_player(game.structure)
     scores = sweeps.from_sequences(everyone, 0, logits)
     return sweeps.softmax(everyone, 0, _unless_absent(game, scores, _NEVER))
 
 
 def _unless_absent(game: jg.Game, vector: Vector, filler: float) -> Vector:
     """Fills in the actions that a padded game lacks, of which its structure knows nothing."""
-    if all(game.treeplex(p) is own for p, own in enumerate(game.treeplexes)):
+    if game.action_masks is None:
         return vector
     shares = _joined(game, [sweeps.uniform(game, p) for p in range(game.num_players)])
     return jnp.where(shares > 0, vector, filler)
 
 
 def _apart(game: jg.Game, vector: Vector) -> Vectors:
-    listed = sweeps.to_sequences(as_one_player(game.structure), 0, vector)
-    parts = enumerate(sequences_of(game.structure))
+    listed = sweeps.to_sequences(_as_one_player(game.structure), 0, vector)
+    parts = enumerate(_sequences_of(game.structure))
     return Vectors(sweeps.from_sequences(game, p, listed[own]) for p, own in parts)
 
 
 def _joined(game: jg.Game, vectors: Sequence[Vector]) -> Vector:
     """The empty sequence, which offers no choice, takes the entry of player 0."""
     parts = [sweeps.to_sequences(game, p, own)[bool(p) :] for p, own in enumerate(vectors)]
-    return sweeps.from_sequences(as_one_player(game.structure), 0, jnp.concatenate(parts))
+    return sweeps.from_sequences(_as_one_player(game.structure), 0, jnp.concatenate(parts))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -100,7 +100,7 @@ def _agent_values(game: jg.Game, policy: Vector, plans: Vectors) -> Vector:
     At a low temperature the reach underflows. A tremble to uniform play, far too rare to show in
     any value that is reached, keeps the beliefs there defined and smooth.
     """
-    everyone, tremble = as_one_player(game.structure), jnp.finfo(game.dtype).tiny ** 0.5
+    everyone, tremble = _as_one_player(game.structure), jnp.finfo(game.dtype).tiny ** 0.5
     uniform = _apart(game, sweeps.down(everyone, 0, _policy(game, zero_logits(game))))
 
     def swept(across: Callable[..., Vector]) -> Vector:
@@ -114,9 +114,9 @@ def _agent_values(game: jg.Game, policy: Vector, plans: Vectors) -> Vector:
 
 
 @functools.lru_cache(maxsize=8)
-def as_one_player(structure: Structure) -> jg.Game:
-    """A game without payoffs. After the empty sequence come each player's others, in order."""
-    pairs = list(zip(structure.treeplexes, sequences_of(structure), strict=True))
+def _as_one_player(structure: Structure) -> jg.Game:
+    """All infosets as one player's, without payoffs. The players' sequences follow in order."""
+    pairs = list(zip(structure.treeplexes, _sequences_of(structure), strict=True))
     parent = np.concatenate([sequences[own.parent] for own, sequences in pairs])
     num_actions = np.concatenate([own.num_actions for own, _ in pairs])
     # No sweep reads a name, so those of any player will do.
@@ -124,7 +124,7 @@ def as_one_player(structure: Structure) -> jg.Game:
     return jg.Game(structure=Structure((joined,), structure.name))
 
 
-def sequences_of(structure: Structure) -> list[Int[np.ndarray, " _"]]:
-    """Per player, where each of that player's sequences lies among those of ``as_one_player``."""
+def _sequences_of(structure: Structure) -> list[Int[np.ndarray, " _"]]:
+    """Per player, where each of that player's sequences lies among those of ``_as_one_player``."""
     ends = np.cumsum([1, *(own.num_sequences - 1 for own in structure.treeplexes)])
     return [np.r_[0, start:end].astype(np.int32) for start, end in itertools.pairwise(ends)]

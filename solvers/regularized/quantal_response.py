@@ -1,6 +1,11 @@
-"""The logit equilibrium, differentiated by the implicit function theorem."""
+"""The logit equilibrium: the end of a path, differentiated by the implicit function theorem.
+
+A point of the path is a vector of log-probabilities, and last the precision: the payoff range over
+the temperature. It starts at precision 0, and may turn back (Turocy 2005).
+"""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -17,8 +22,8 @@ from jaxgames.core.programs import run_compiled
 from jaxgames.errors import unknown_name
 from jaxgames.tracing import is_visible, nan_unless, varying
 from solvers.engine.derivatives import without_slope_unless
-from solvers.numerics.linear_systems import solve_differentiably
-from solvers.numerics.path_following import follow
+from solvers.numerics.linear_systems import largest_size, solve_differentiably
+from solvers.numerics.path_following import Correction, Pace, Point, Walk, newton, step
 from solvers.protocol.hyperparameters import check_count
 from solvers.protocol.tabular import payoff_range
 from solvers.regularized.logit_response import Logits, policies_of, respond, zero_logits
@@ -28,6 +33,10 @@ FORMS = ("sequence", "agent")
 ROUNDINGS = 16
 # Whatever the rounding, a policy that is further than this from its response has not converged.
 LOOSEST_TOLERANCE = 0.01
+# Lengths are the largest change of any coordinate of _chart.
+PACE = Pace(first=0.25, longest=1.0, shortest=1e-5, drift=0.03, max_drift=0.12, bifurcation=1e-3)
+# The residual that is enough on the way.
+PATH_RESIDUAL = 1e-3
 
 
 class QREResult(NamedTuple):
@@ -78,7 +87,7 @@ def qre(
         _check_positive("tolerance", tolerance)
     max_steps = check_count("max_steps", max_steps, 1)
     temperature = jnp.asarray(temperature, game.dtype)
-    return run_compiled(equilibria, game, temperature, tolerance, max_steps, form=form)
+    return run_compiled(_equilibria, game, temperature, tolerance, max_steps, form=form)
 
 
 def _check_positive(name: str, value: Any) -> None:
@@ -88,7 +97,7 @@ def _check_positive(name: str, value: Any) -> None:
             raise ValueError(f"qre: {name} must be finite and above 0, not {value!r}")
 
 
-def equilibria(
+def _equilibria(
     game: jg.Game, temperature: Array, tolerance: Any, max_steps: ArrayLike, form: str
 ) -> QREResult:
     """Maps over the batch axes of the game and the temperature."""
@@ -137,7 +146,7 @@ def _root(
     def equations(point: Array) -> Logits:
         return _errors(form, game, point[:-1], point[-1], scale)
 
-    return follow(equations, varying(zero_logits(game), game), precision, *limits)
+    return _follow(equations, varying(zero_logits(game), game), precision, *limits)
 
 
 @_root.defjvp
@@ -150,3 +159,67 @@ def _root_jvp(form: str, primals: tuple, tangents: tuple) -> tuple[tuple, tuple]
         tangents[:2],
     )
     return (logits, residual), (-solve_differentiably(linear, moved), jnp.zeros_like(residual))
+
+
+def _follow(
+    equations: Callable[[Point], Logits],
+    zeros: Logits,
+    precision: Float[Array, ""],
+    tolerance: ArrayLike,
+    rounding: Float[Array, ""],
+    max_steps: ArrayLike,
+) -> tuple[Logits, Float[Array, ""]]:
+    """The first point of the path at ``precision``, or else the last one found; and its residual.
+
+    Args:
+        equations: They vanish on the path. At precision 0 they are linear.
+        zeros: A zero for each equation.
+        precision: Where to stop, and where the residual is measured.
+        tolerance: The residual at which to stop refining the last point.
+        rounding: The residual that rounding may leave, per unit of precision.
+        max_steps: How many steps to try.
+    """
+    start = Walk.start(jnp.append(zeros, 0), 1, PACE)
+
+    def advance(carry: tuple[Walk, Array, Array]) -> tuple[Walk, Array, Array]:
+        walk = carry[0]
+        here, slope = walk.point[-1], walk.tangent[-1]
+        failed = (walk.steps > max_steps) | walk.is_stuck(PACE)
+        landing = (walk.pauses == 0) & (here + walk.length * slope >= precision)
+        normal = jnp.where(landing, start.tangent, _chart_slope(walk.point) ** 2 * walk.tangent)
+
+        def correct(guess: Point) -> tuple[Correction, Float[Array, ""]]:
+            # After a failure, one more step only measures the last point at ``precision``.
+            guess = jnp.where(failed, walk.point, guess)
+            guess = jnp.where((landing | failed) & (start.tangent > 0), precision, guess)
+            enough = jnp.maximum(PATH_RESIDUAL, rounding * guess[-1])
+            goal = jnp.where(landing, jnp.minimum(tolerance, enough), enough)
+            goal = jnp.where(failed, jnp.inf, goal)
+            point, residual, along, sign, *_ = newton(
+                equations, guess, normal, goal, _distance, PACE
+            )
+            holds = ~failed & (residual <= enough) & (landing | (point[-1] < precision))
+            drift = jnp.where(holds, _distance(guess, point), jnp.inf)
+            tangent = along / largest_size(_chart_slope(point) * along)
+            return Correction(point, tangent, sign, drift, jnp.array(False)), residual
+
+        length = jnp.where(landing, (precision - here) / slope, walk.length)
+        moved, accepted, residual = step(walk._replace(length=length), correct, PACE)
+        return moved, residual, failed | (accepted & landing)
+
+    first = varying((start, jnp.ones((), zeros.dtype), jnp.array(False)))
+    walk, residual, _ = lax.while_loop(lambda carry: ~carry[2], advance, first)
+    return walk.point[:-1], residual
+
+
+def _chart(point: Point) -> Point:
+    """Coordinates in which the path is short: 2√probability, and log(1 + precision)."""
+    return jnp.append(2 * jnp.exp(point[:-1] / 2), jnp.log1p(point[-1]))
+
+
+def _chart_slope(point: Point) -> Point:
+    return jax.jvp(_chart, (point,), (jnp.ones_like(point),))[1]
+
+
+def _distance(first: Point, second: Point) -> Float[Array, ""]:
+    return largest_size(_chart(first) - _chart(second))

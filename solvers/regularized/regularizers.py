@@ -1,4 +1,7 @@
-"""The two regularizers, as maps from scores to a policy: argmax ⟨y, π⟩ − φ(π) at each infoset."""
+"""What the regularized solvers share: the regularizers, and the magnet that they pull toward.
+
+A regularizer φ maps scores y to the policy argmax ⟨y, π⟩ − φ(π) at each infoset.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -12,7 +12,7 @@ import solvers
 from solvers import Status
 from solvers.equilibria.profiles import incentives
 from solvers.numerics import interior_point
-from solvers.numerics.program import Optimum, Program
+from solvers.numerics.interior_point import Optimum, Program
 
 pytestmark = pytest.mark.usefixtures("x64")
 SHAPE = 2, 3, 4
