@@ -6,6 +6,7 @@ import pytest
 import jaxgames as jg
 import solvers
 from solvers import Status
+from tests.regularized.stepping import stepped
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -33,17 +34,17 @@ def test_jpsro_ends_at_a_coarse_equilibrium_of_the_whole_game():
 
 def test_jpsro_ends_at_a_correlated_equilibrium_of_the_whole_game():
     game, solver = jg.load("shapley"), solvers.PSRO("correlated_welfare")
-    start = solver.init(game, policy=(np.eye(1, 3),) * 2)
-    result = solvers.solve(game, solver, target=1e-8, state=start)
-    assert result.status == Status.TARGET_REACHED
+    _, state = stepped(game, solver, start=(np.eye(1, 3),) * 2)
+    assert int(state.status) == Status.DONE
+    assert float(solver.correlated_gap(game, state)) <= 1e-8
     # Shapley's cycle: the players never pick the same action.
     expected = (1 - np.eye(3)) / 6
-    np.testing.assert_allclose(over_actions(solver, game, result.state), expected, atol=1e-8)
+    np.testing.assert_allclose(over_actions(solver, game, state), expected, atol=1e-8)
 
 
 def test_alpha_rank_ignores_the_empty_slots():
-    state = solvers.solve(random_game(51, (3, 3)), solvers.PSRO("alpha_rank", capacity=6)).state
-    rows, columns = state.population.size.tolist()
+    _, state = stepped(random_game(51, (3, 3)), solvers.PSRO("alpha_rank", capacity=6))
+    rows, columns = np.count_nonzero(state.population.counts, axis=1)
     table = np.asarray(state.population.payoffs)[:, :rows, :columns]
     # OpenSpiel overflows at this α.
     expected = solvers.alpha_rank(jg.normal_form(table), 1000 / np.ptp(table, (1, 2)).max())
@@ -52,9 +53,11 @@ def test_alpha_rank_ignores_the_empty_slots():
 
 
 def test_nash_averaging_ends_at_an_equilibrium():
-    result = solvers.solve(random_game(51, (3, 3)), solvers.PSRO("nash_averaging"))
-    assert result.status == Status.DONE
-    assert result.nash_conv <= 1e-8
+    game = random_game(51, (3, 3))
+    ((x,), (y,)), state = stepped(game, solvers.PSRO("nash_averaging"))
+    matrix = np.asarray(game.payoffs)[0]
+    assert int(state.status) == Status.DONE
+    assert (matrix @ y).max() - (x @ matrix).min() <= 1e-8
 
 
 def test_what_a_meta_solver_cannot_take_is_refused():

@@ -1,24 +1,24 @@
 import itertools
 
-import jax
 import numpy as np
 import pytest
 
 import jaxgames as jg
 import solvers
 from solvers import Status
+from tests.regularized.stepping import stepped
 
 
 def test_the_double_oracle_ends_at_kuhns_value():
     game, solver = jg.load("kuhn_poker"), solvers.DoubleOracle()
     result = solvers.solve(game, solver)
-    assert result.status == Status.DONE
-    assert result.iterations < solver.budget(game)
-    assert result.values[0] == pytest.approx(-1 / 18, abs=1e-6)
-    assert result.nash_conv < 1e-6
+    assert int(result.status) == Status.DONE
+    assert int(result.iterations) < solver.budget(game)
+    assert result.values.tolist()[0] == pytest.approx(-1 / 18, abs=1e-6)
+    assert float(result.nash_conv) < 1e-6
 
     members = solver.members(game, result.state)
-    mixed = jg.policy_from_mixture(game, result.state.meta_strategy, members)
+    mixed = jg.policy_from_mixture(game, np.asarray(result.state.meta_strategy), members)
     np.testing.assert_allclose(mixed, result.policy, atol=1e-6)
 
 
@@ -30,14 +30,16 @@ def test_psro_reaches_the_published_nash_conv_on_leduc():
 def test_the_uniform_meta_solver_is_xfp():
     # Random payoffs leave no ties for rounding to break.
     game = jg.random_tree(1, depth=4, zero_sum=True)
-    ours, xfp = (solvers.solve(game, s, 200) for s in (solvers.PSRO("uniform"), solvers.XFP()))
-    assert ours.iterations == 200
-    assert 2 < ours.state.population.size.max() < 20
-    for own, expected in zip(ours.policy, xfp.policy, strict=True):
+    (ours, state), (xfp, _) = (
+        stepped(game, s, 200) for s in (solvers.PSRO("uniform"), solvers.XFP())
+    )
+    assert int(state.iteration) == 200
+    assert 2 < np.count_nonzero(state.population.counts, axis=1).max() < 20
+    for own, expected in zip(ours, xfp, strict=True):
         np.testing.assert_allclose(own, expected, atol=1e-5)
 
 
-def test_a_batch_of_awkward_matrices_and_a_full_population():
+def test_awkward_matrices_and_a_full_population():
     def padded(matrix):
         return np.pad(matrix, [(0, 8 - size) for size in np.shape(matrix)], mode="edge")
 
@@ -52,18 +54,17 @@ def test_a_batch_of_awkward_matrices_and_a_full_population():
     tables = [[padded(matrix), total - padded(matrix)] for matrix, total, _ in cases]
     general_sum, needs_every_action = padded(cases[1][0]), np.diag(np.arange(1, 9))
     tables += [[general_sum, general_sum], [needs_every_action, -needs_every_action]]
-    games = jax.vmap(jg.normal_form)(np.array(tables, np.float32))
-    result = solvers.solve(games, solvers.DoubleOracle(capacity=5), 50)
-    policy, values, plans = jax.device_get(
-        (result.policy, result.values, result.state.population.plans)
+    solver = solvers.DoubleOracle(capacity=5)
+    policies, states = zip(
+        *(stepped(jg.normal_form(own), solver, 50) for own in tables), strict=True
     )
 
-    assert result.status.tolist() == [Status.DONE] * 6 + [Status.POPULATION_FULL]
-    assert all((rows >= 0).all() for rows in policy)
-    for (_, _, value), found in zip(cases, values[:, 0], strict=False):
-        assert found == pytest.approx(value, rel=1e-5, abs=0 if value else 1e-6)
-    assert policy[0][5, 0, 1] == pytest.approx(1, abs=1e-3)
-    first_members = [own[-1, :, 0] for own in plans]
+    assert [int(state.status) for state in states] == [Status.DONE] * 6 + [Status.POPULATION_FULL]
+    assert np.min(policies) >= 0
+    for (matrix, _, value), ((x,), (y,)) in zip(cases, policies, strict=False):
+        assert x @ padded(matrix) @ y == pytest.approx(value, rel=1e-5, abs=0 if value else 1e-6)
+    assert policies[5][0][0, 1] == pytest.approx(1, abs=1e-3)
+    first_members = [np.asarray(own)[:, 0] for own in states[-1].population.plans]
     assert all(np.sum(plan == 1 / 8) == 8 for plan in first_members)
 
 
@@ -73,15 +74,17 @@ def test_three_players_with_an_oracle_and_a_meta_solver_of_their_own():
 
     game = jg.normal_form(np.random.default_rng(0).random((3, 2, 3, 4)))
     solver = solvers.PSRO(solvers.ProjectedReplicator(), soft_oracle, capacity=6)
-    result = solvers.solve(game, solver)
-    assert (result.status, result.iterations) == (Status.DONE, 5)
+    policy, state = stepped(game, solver)
+    assert (int(state.status), int(state.iteration)) == (Status.RUNNING, 5)
 
-    members = [np.asarray(own)[:, 0] for own in solver.members(game, result.state)]
+    members = [np.asarray(own)[:, 0] for own in solver.members(game, state)]
     expected = np.einsum("pabc,ia,jb,kc->pijk", game.payoffs, *members)
-    for cell in itertools.product(*map(range, result.state.population.size)):
-        found = np.asarray(result.state.population.payoffs)[:, *cell]
+    for cell in itertools.product(*map(range, np.count_nonzero(state.population.counts, axis=1))):
+        found = np.asarray(state.population.payoffs)[:, *cell]
         np.testing.assert_allclose(found, expected[:, *cell], atol=1e-6)
-    assert result.nash_conv < jg.nash_conv(game, jg.uniform_policy(game)) / 4
+    assert (
+        float(jg.nash_conv(game, policy)) < float(jg.nash_conv(game, jg.uniform_policy(game))) / 4
+    )
 
 
 def test_projected_replicator_dynamics_follow_open_spiel():
@@ -91,7 +94,7 @@ def test_projected_replicator_dynamics_follow_open_spiel():
     expected = theirs.projected_replicator_dynamics(
         list(payoffs), prd_iterations=100, prd_dt=0.5, prd_gamma=0.2 / 4, use_approx=False
     )
-    policy = solvers.solve(game, solver, 100).policy
+    policy = stepped(game, solver, 100)[0]
     np.testing.assert_allclose(np.concatenate(policy), expected, atol=1e-5)
 
 
@@ -107,3 +110,17 @@ def test_bad_settings_are_refused():
         solvers.solve(game, solvers.PSRO(capacity=10_000))
     with pytest.raises(jg.GameError, match="a response for every player"):
         solvers.solve(game, solvers.PSRO(oracle=lambda game, policy, key: policy[:1]))
+
+
+def test_xdo_solves_a_game_with_few_of_its_actions():
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(40, 50))
+    # Only the first five rows and columns are worth playing.
+    matrix[5:] -= 10
+    matrix[:, 5:] += 10
+    game, solver = jg.zero_sum(matrix), solvers.XDO()
+    ((x,), (y,)), state = stepped(game, solver, 200)
+    assert (matrix @ y).max() - (x @ matrix).min() <= 1e-3
+    for (allowed,), own in zip(map(np.asarray, solver.allowed(game, state)), (x, y), strict=True):
+        assert 1 < allowed.sum() == allowed[:5].sum()
+        assert not own[~allowed].any()

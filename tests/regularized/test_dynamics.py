@@ -11,6 +11,7 @@ import jaxgames as jg
 import solvers
 from experiments.regularization import flow
 from solvers.protocol.tabular import counterfactual_range, payoff_range
+from tests.regularized.stepping import stepped
 
 BIASED_NASH = (np.array([[1 / 6, 2 / 3, 1 / 6]]),) * 2
 START = (np.array([[0.5, 0.3, 0.2]]), np.array([[0.2, 0.5, 0.3]]))
@@ -30,7 +31,7 @@ def test_the_reward_transform_spirals_in_and_a_strong_one_stays_near_the_anchor(
     game = jg.load("biased_rps")
     ends = {}
     for alpha in (0.05, 1.0, 10.0):
-        fixed_point = solvers.solve(game, solvers.FoReL(0.02, alpha=alpha), 50_000).policy
+        fixed_point = stepped(game, solvers.FoReL(0.02, alpha=alpha), 50_000)[0]
         _, divergence = flow(game, solvers.FoReL(0.02, alpha=alpha), fixed_point, 5000, START)
         divergence, ends[alpha] = np.asarray(divergence), fixed_point[0][0]
         assert np.all(np.diff(divergence[divergence > 1e-12]) < 0)
@@ -46,7 +47,7 @@ def test_under_the_transform_the_divergence_falls_monotonically_on_a_tree(transf
     form = "minimaxent" if transform == "zero_sum" else "sequence"
     magnet = None if transform == "zero_sum" else jg.uniform_policy(game)
     mirror = solvers.MMD(0.2, 0.1, form=form, magnet=magnet)
-    fixed_point = solvers.solve(game, mirror, 5000).policy
+    fixed_point = stepped(game, mirror, 5000)[0]
     divergence = np.asarray(flow(game, solver, fixed_point, 10_000)[1])
     assert np.all(np.diff(divergence[divergence > 1e-12]) < 0)
     assert divergence[-1] < 1e-8
@@ -54,7 +55,7 @@ def test_under_the_transform_the_divergence_falls_monotonically_on_a_tree(transf
 
 def test_the_published_fixed_point_of_matching_pennies():
     solver = solvers.FoReL(alpha=0.2, magnet=[(0.999, 0.001)] * 2)
-    policy = solvers.solve(jg.load("matching_pennies"), solver).policy
+    policy = stepped(jg.load("matching_pennies"), solver)[0]
     np.testing.assert_allclose(np.squeeze(policy), [(0.896, 0.104), (0.263, 0.737)], atol=1e-3)
 
 
@@ -69,7 +70,7 @@ def test_the_replicator_dynamics_equal_scipys_integration():
         return np.concatenate([pi * (q - pi @ q) for pi, q in pairs])
 
     expected = scipy.integrate.solve_ivp(field, (0, 5), np.ravel(start), rtol=1e-9, atol=1e-12).y
-    state = solvers.solve(game, solver, 100, state=jax.jit(solver.init)(game, policy=start)).state
+    state = stepped(game, solver, 100, start)[1]
     found = np.ravel(jax.jit(solver.current_policy)(game, state))
     np.testing.assert_allclose(found, expected[:, -1], atol=1e-5)
     assert found[4] == 0
@@ -96,7 +97,7 @@ def test_omd_takes_the_textbooks_steps(regularizer, optimistic, x64):
         centres = tuple(map(mirror, centres, payoffs))
         played.append(tuple(map(mirror, centres, payoffs)) if optimistic else centres)
     solver = solvers.OMD(eta, regularizer=regularizer, optimistic=optimistic)
-    policy = solvers.solve(jg.zero_sum(matrix), solver, 20).policy
+    policy = stepped(jg.zero_sum(matrix), solver, 20)[0]
     for ours, own in zip(policy, zip(*played, strict=True), strict=True):
         np.testing.assert_allclose(ours[0], np.mean(own, axis=0), atol=1e-10)
 
@@ -114,12 +115,12 @@ def test_omd_takes_the_textbooks_steps(regularizer, optimistic, x64):
 def test_the_defaults_solve_a_locked_game_at_any_scale(solver):
     kuhn = jg.load("kuhn_poker")
     game = jg.lock(kuhn, {0: {kuhn.infosets(0)[0]: [0.8, 0.2]}})
-    result = solvers.solve(game, solver)
-    assert result.nash_conv < 0.02
-    np.testing.assert_allclose(result.policy[0][0], [0.8, 0.2])
+    policy, _ = stepped(game, solver)
+    assert float(jg.nash_conv(game, policy)) < 0.02
+    np.testing.assert_allclose(policy[0][0], [0.8, 0.2])
     for scale in (2.0**-20, 2.0**20):
-        scaled = solvers.solve(game.with_payoffs(scale * game.payoffs), solver)
-        np.testing.assert_allclose(scaled.policy, result.policy, atol=1e-6)
+        scaled, _ = stepped(game.with_payoffs(scale * np.asarray(game.payoffs)), solver)
+        np.testing.assert_allclose(scaled, policy, atol=1e-6)
 
 
 def test_a_locked_factored_game_has_the_scales_of_its_tree():

@@ -7,6 +7,7 @@ import scipy.special
 
 import jaxgames as jg
 import solvers
+from tests.regularized.stepping import stepped
 
 
 def random_policy(game, seed):
@@ -23,16 +24,16 @@ def test_the_sequence_form_equals_openspiels_mmd_dilated(x64):
     theirs = mmd_dilated.MMDDilatedEnt(pyspiel.load_game("kuhn_poker"), alpha=0.1, stepsize=0.5)
     for _ in range(100):
         theirs.update_sequences()
-    result = solvers.solve(game, solvers.MMD(0.1, 0.5, form="sequence"), 100)
+    found, _ = stepped(game, solvers.MMD(0.1, 0.5, form="sequence"), 100)
     expected = jg.policy_from_openspiel(game, theirs.get_policies())
-    np.testing.assert_allclose(result.policy, expected, atol=1e-10)
+    np.testing.assert_allclose(found, expected, atol=1e-10)
 
 
 def test_the_behavioural_step_with_a_moving_magnet_and_schedules_is_the_papers(x64):
     game = jg.load("kuhn_poker")
     magnet, policy = random_policy(game, 0), jg.uniform_policy(game)
     alpha, eta = solvers.PowerSchedule(2.0), solvers.PowerSchedule(0.7)
-    result = solvers.solve(game, solvers.MMD(alpha, eta, magnet=magnet, magnet_rate=0.05), 5)
+    found, _ = stepped(game, solvers.MMD(alpha, eta, magnet=magnet, magnet_rate=0.05), 5)
 
     def normalized(weights):
         return weights / weights.sum(1, keepdims=True)
@@ -44,15 +45,15 @@ def test_the_behavioural_step_with_a_moving_magnet_and_schedules_is_the_papers(x
             for pi, rho, q in zip(policy, magnet, values, strict=True)
         )
         magnet = [normalized(rho**0.95 * pi**0.05) for rho, pi in zip(magnet, policy, strict=True)]
-    for ours, expected in zip(result.policy, policy, strict=True):
+    for ours, expected in zip(found, policy, strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-12)
 
 
 def test_the_minimaxent_fixed_point_is_a_logit_response_to_regularized_values(x64):
     pyspiel = pytest.importorskip("pyspiel")
     game, alpha, spiel = jg.load("kuhn_poker"), 0.3, pyspiel.load_game("kuhn_poker")
-    result = solvers.solve(game, solvers.MMD(alpha, 0.1, form="minimaxent"), 5000)
-    policy, sums = jg.policy_to_openspiel(game, result.policy, openspiel_game=spiel), {}
+    found, _ = stepped(game, solvers.MMD(alpha, 0.1, form="minimaxent"), 5000)
+    policy, sums = jg.policy_to_openspiel(game, found, openspiel_game=spiel), {}
 
     def value(state, reach):
         """Player 0's payoff, plus alpha times its future entropy less the opponent's."""
@@ -76,7 +77,7 @@ def test_the_minimaxent_fixed_point_is_a_logit_response_to_regularized_values(x6
 def test_it_converges_linearly_to_the_published_qre(x64):
     game = jg.zero_sum((np.array([[0, -3, 3], [3, 0, -1], [-3, 1, 0]]) + 3) / 6)
     published = np.array([0.17347803, 0.48630324, 0.34021873])
-    policies = [solvers.solve(game, solvers.MMD(0.1, 0.1), n).policy[0] for n in (500, 1000, 5000)]
+    policies = [stepped(game, solvers.MMD(0.1, 0.1), n)[0][0] for n in (500, 1000, 5000)]
     errors = abs(np.array(policies) - published).max((1, 2))
     assert errors[1] < errors[0] / 30
     assert errors[2] < 1e-7
@@ -84,20 +85,22 @@ def test_it_converges_linearly_to_the_published_qre(x64):
 
 @pytest.mark.parametrize("solver", [solvers.MMD(alpha=0.05), solvers.RNaD()], ids=["mmd", "rnad"])
 def test_a_badly_scaled_matrix_has_its_value(solver):
-    game = jg.zero_sum(np.array([[113, 65, 112], [141, 93, -56], [120, 73, -76]]))
-    assert solvers.solve(game, solver, 100_000).values[0] == pytest.approx(502 / 7, abs=0.01)
+    matrix = np.array([[113, 65, 112], [141, 93, -56], [120, 73, -76]])
+    ((x,), (y,)), _ = stepped(jg.zero_sum(matrix), solver, 100_000)
+    assert x @ matrix @ y == pytest.approx(502 / 7, abs=0.01)
 
 
 def test_the_anchors_on_biased_rps_are_the_published_ones():
     game, solver = jg.load("biased_rps"), solvers.RNaD(1.0, 0.1, anchor_every=500)
-    anchors = [solvers.solve(game, solver, 500 * k).policy[0][0] for k in (1, 2, 3, 100)]
+    anchors = [stepped(game, solver, 500 * k)[0][0][0] for k in (1, 2, 3, 100)]
     published = [(0.3867, 0.484, 0.1293), (0.2944, 0.6277, 0.0779), (0.1971, 0.7277, 0.0752)]
     np.testing.assert_allclose(anchors, [*published, (1 / 6, 2 / 3, 1 / 6)], atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "goal"), [("kuhn_poker", 1e-4), ("leduc_poker", 1e-2)])
 def test_the_last_iterate_of_rnad_solves_poker(name, goal):
-    assert solvers.solve(jg.load(name), solvers.RNaD()).nash_conv < goal
+    game = jg.load(name)
+    assert float(jg.nash_conv(game, stepped(game, solvers.RNaD())[0])) < goal
 
 
 def test_a_magnet_with_a_zero_is_refused_with_its_place():

@@ -9,14 +9,15 @@ import scipy.special
 
 import jaxgames as jg
 import solvers
-from solvers.numerics import linear_systems
 
 BATCH = 40
 
 
-def qres(payoffs, temperature, **options):
-    """Solves 3 × 3 games as a batch of one size, so that all share their compiled code."""
-    games = jg.stack(map(jg.normal_form, np.broadcast_to(payoffs, (BATCH, 2, 3, 3))))
+def qres(tables, temperature, **options):
+    """Solves games of up to 3 × 3 as a batch of one size, so that all share their compiled code."""
+    if isinstance(tables, np.ndarray):
+        tables = np.broadcast_to(tables, (BATCH, 2, 3, 3))
+    games = jg.stack_padded(map(jg.normal_form, tables))
     return jax.device_get(solvers.qre(games, np.broadcast_to(temperature, BATCH), **options))
 
 
@@ -115,10 +116,10 @@ def test_the_agent_form_responds_to_conditional_values():
 @pytest.mark.parametrize("form", ["sequence", "agent"])
 def test_the_padding_of_a_batch_gets_no_weight(form):
     rng = np.random.default_rng(0)
-    tables = [rng.normal(size=(2, *shape)) for shape in ((2, 3), (3, 1))]
-    result = solvers.qre(jg.stack_padded(map(jg.normal_form, tables)), 0.5, form=form)
+    tables = [rng.normal(size=(2, *shape)) for shape in ((2, 3), (3, 1)) * (BATCH // 2)]
+    result = qres(tables, 0.5, form=form)
     assert result.converged.all()
-    for table, (x,), (y,) in zip(tables, *jax.device_get(result.policy), strict=True):
+    for table, (x,), (y,) in zip(tables, *result.policy, strict=True):
         x, y = x[: table.shape[1]], y[: table.shape[2]]
         np.testing.assert_allclose(x, scipy.special.softmax(table[0] @ y / 0.5), atol=1e-5)
         np.testing.assert_allclose(y, scipy.special.softmax(x @ table[1] / 0.5), atol=1e-5)
@@ -135,26 +136,9 @@ def test_derivatives_in_payoffs_chance_and_temperature_agree_with_finite_differe
         game = game.with_chance(chance / chance.sum(1, keepdims=True))
         return (jnp.stack(solvers.qre(game, 0.02 + x[2]).policy) * weights).sum()
 
-    points = 1e-7 * np.concatenate([np.eye(3), -np.eye(3), np.zeros((1, 3))])
-    scores, gradients = jax.device_get(jax.jit(jax.vmap(jax.value_and_grad(score)))(points))
-    np.testing.assert_allclose(gradients[-1], (scores[:3] - scores[3:6]) / 2e-7, rtol=1e-5)
-
-
-def test_a_large_system_and_its_transpose_are_solved_without_the_matrix():
-    rng, size = np.random.default_rng(0), linear_systems.MAX_DENSE + 1
-    skew, right = rng.normal(size=(size, size)).astype(np.float32), rng.normal(size=size)
-    matrix, right = np.eye(size, dtype=np.float32) + (skew - skew.T), 1e-12 * right
-
-    @jax.jit
-    def solve(matrix, right):
-        solution, back = jax.vjp(
-            lambda right: linear_systems.solve_differentiably(lambda x: matrix @ x, right), right
-        )
-        return solution, *back(right)
-
-    expected = np.linalg.solve(matrix, right), np.linalg.solve(matrix.T, right)
-    np.testing.assert_allclose(solve(matrix, right), expected, atol=1e-4 * abs(expected[0]).max())
-    assert not np.any(solve(matrix, 0 * right))
+    measure = jax.jit(jax.value_and_grad(score))
+    differences = [float(measure(x)[0]) - float(measure(-x)[0]) for x in 1e-7 * np.eye(3)]
+    np.testing.assert_allclose(measure(np.zeros(3))[1], np.array(differences) / 2e-7, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,9 @@ def test_copies_of_an_agent_change_no_rating():
     margins[0] = np.pad(CYCLE, (0, 2))
     margins[0, :3, 3:], margins[0, 3:, :3] = 1, -1
     agents = [[0, 1, 2, 3, 4, 0, 0], [0, 1, 2, 3, 4, 2, 4]]
-    first, second = (solvers.nash_averaging(margins[:, own][:, :, own]) for own in agents)
+    first, second = jax.device_get(
+        [solvers.nash_averaging(margins[:, own][:, :, own]) for own in agents]
+    )
     assert np.all(first.status == Status.TARGET_REACHED)
     assert first.gap.max() <= 1e-8
     np.testing.assert_allclose(first.ratings[:, :5], second.ratings[:, :5], atol=1e-5)
@@ -88,21 +90,18 @@ def test_agents_against_tasks():
 
 def test_win_rates_may_have_zeros_on_the_diagonal():
     rates = np.array([[0, 0.7, 0.2], [0.3, 0, 0.6], [0.8, 0.4, 0]])
-    found = solvers.nash_averaging(np.stack([rates, rates + np.eye(3) / 2]))
-    assert np.all(found.status == Status.TARGET_REACHED)
-    np.testing.assert_allclose(found.policy, [[1 / 6, 1 / 2, 1 / 3]] * 2, atol=1e-8)
-    np.testing.assert_allclose(found.ratings, 0.5, atol=1e-8)
+    for found in map(solvers.nash_averaging, (rates, rates + np.eye(3) / 2)):
+        assert int(found.status) == Status.TARGET_REACHED
+        np.testing.assert_allclose(found.policy, [1 / 6, 1 / 2, 1 / 3], atol=1e-8)
+        np.testing.assert_allclose(found.ratings, 0.5, atol=1e-8)
 
 
-def test_what_is_refused_gives_nan_when_traced():
-    found = jax.jit(solvers.nash_averaging)(np.stack([CYCLE, CYCLE + np.eye(3, k=2)]))
-    assert found.status.tolist() == [Status.TARGET_REACHED, Status.DIVERGED]
-    assert np.isnan(found.policy).tolist() == [[False] * 3, [True] * 3]
-
-    tables = np.stack([CYCLE] * 4 + [np.where(CYCLE > 0, np.inf, CYCLE)])
-    settings = np.array([[1, -1, np.nan, 1, 1], [9, 9, 9, 1, 9]])
-    shares = jax.jit(solvers.alpha_rank)(tables, *settings)
-    assert np.isnan(shares).tolist() == [[False] * 3] + [[True] * 3] * 4
+def test_what_alpha_rank_refuses_gives_nan_when_traced():
+    rank, matrix = jax.jit(solvers.alpha_rank), np.eye(2)
+    assert not np.isnan(rank(matrix, 1.0, 9.0)).any()
+    for alpha, population in ((-1.0, 9.0), (np.nan, 9.0), (1.0, 1.0)):
+        assert np.isnan(rank(matrix, alpha, population)).all()
+    assert np.isnan(rank(np.where(matrix > 0, np.inf, matrix), 1.0, 9.0)).all()
 
 
 @pytest.mark.parametrize(

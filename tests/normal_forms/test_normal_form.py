@@ -29,15 +29,19 @@ def test_kuhns_theorem_both_ways_on_a_random_tree():
     table = jg.reduced_normal_form(game)
     assert min(table.payoffs.shape) > 1
 
-    policy = random_policy(rng, game)
-    mixture = jg.mixture_from_policy(game, policy)
-    for back, rows in zip(jg.policy_from_mixture(game, mixture), policy, strict=True):
-        np.testing.assert_allclose(back, rows, atol=1e-5)
+    policy, mixture = random_policy(rng, game), random_policy(rng, table)
 
-    mixture = random_policy(rng, table)
-    policy = jg.policy_from_mixture(game, mixture)
-    for metric in (jg.expected_values, jg.deviation_gains):
-        np.testing.assert_allclose(metric(game, policy), metric(table, mixture), atol=1e-5)
+    @jax.jit
+    def both_ways(policy, mixture):
+        played = jg.policy_from_mixture(game, mixture)
+        pairs = (game, played), (table, mixture)
+        figures = [(jg.expected_values(*own), jg.deviation_gains(*own)) for own in pairs]
+        return jg.policy_from_mixture(game, jg.mixture_from_policy(game, policy)), figures
+
+    back, (of_tree, of_table) = both_ways(policy, mixture)
+    for own, rows in zip(back, policy, strict=True):
+        np.testing.assert_allclose(own, rows, atol=1e-5)
+    np.testing.assert_allclose(of_tree, of_table, atol=1e-5)
 
 
 def test_a_mixture_of_any_policies_earns_their_mean_payoff(kuhn):

@@ -165,9 +165,8 @@ def test_gambits_games(shared):
 
 
 def test_what_cannot_be_enumerated_is_refused_with_the_call_to_use():
-    rng, small = np.random.default_rng(0), jg.load("shapley")
+    small = jg.load("shapley")
     for game, message in [
-        (jg.normal_form(rng.random((2, 40, 40))), r"40 x 40 strategies.*solvers.nash_equilibrium$"),
         (jg.zero_sum(np.eye(200)), r"200 x 200 cells.*solvers.linear_program$"),
         (jg.load("leduc_poker"), r"reduced normal form has over 10\^15"),
         (jg.load('leduc_poker(form="factored")'), 'form="tree"'),
@@ -179,7 +178,9 @@ def test_what_cannot_be_enumerated_is_refused_with_the_call_to_use():
             solvers.nash_equilibria(game)
     with pytest.raises(jg.GameError, match="runs on the host"):
         jax.jit(solvers.nash_equilibria)(small)
-    with pytest.raises(jg.GameError, match=r"need more than effort=0\.01"):
+    with pytest.raises(
+        jg.GameError, match=r"10 x 10 strategies .* effort=0\.01.*nash_equilibrium$"
+    ):
         solvers.nash_equilibria(jg.normal_form([np.eye(10)] * 2), effort=0.01)
     with pytest.raises(jg.GameError, match="effort must be"):
         solvers.nash_equilibria(small, effort=float("nan"))

@@ -34,7 +34,8 @@ def test_random_games_of_three_players_are_solved(kind):
     if kind in ("zero-sum", "tied"):
         tables[:, 2] = -tables[:, 0] - tables[:, 1]
     scales = np.array([1e-9, 1, 1e9])[:, None, None, None] if kind == "shifted" else 1
-    result = solvers.nash_equilibrium(batch((tables + 1e3 * (kind == "shifted")) * scales))
+    games = batch((tables + 1e3 * (kind == "shifted")) * scales)
+    result = jax.device_get(solvers.nash_equilibrium(games))
     assert np.all(result.status == Status.TARGET_REACHED)
     assert nash_conv(tables, result.policy).max() <= 1e-6
 
@@ -43,7 +44,7 @@ def test_a_pure_equilibrium_is_the_one_of_highest_welfare():
     tables = np.zeros((33, 3, 5, 5, 5))
     for action, payoff in enumerate([1, 4, 2, 5, 3]):
         tables[..., action, action, action] = payoff
-    result = solvers.nash_equilibrium(batch(tables))
+    result = jax.device_get(solvers.nash_equilibrium(batch(tables)))
     np.testing.assert_array_equal(np.asarray(result.policy)[:, 0, 0], [np.eye(5)[3]] * 3)
     assert not result.iterations.any()
 
@@ -53,7 +54,7 @@ def test_a_search_that_is_cut_short_says_so():
     result = solvers.nash_equilibrium(
         jg.normal_form(tables[0, 0]).with_payoffs(tables), max_steps=4
     )
-    policy = [own.reshape(40, 1, 5) for own in result.policy]
+    policy = [np.asarray(own).reshape(40, 1, 5) for own in result.policy]
     gaps = nash_conv(tables.reshape(40, 3, 5, 5, 5), policy).reshape(2, 20)
     np.testing.assert_allclose(result.nash_conv, gaps, atol=1e-12)
     assert (gaps > 1e-3).any()
@@ -70,8 +71,9 @@ def test_shapleys_game_under_jit_and_vmap_where_bad_numbers_give_nan():
     tables = np.stack([game.payoffs, 3 * game.payoffs + 1, infinite, game.payoffs, game.payoffs])
     result = jax.jit(solve)(tables, np.array([1e-9, 1e-9, 1e-9, -1, np.inf]))
     assert result.status.tolist() == [Status.TARGET_REACHED] * 2 + [Status.DIVERGED] * 3
-    np.testing.assert_allclose(result[:2].policy, 1 / 3, atol=1e-9)
-    assert np.isnan(result[2:].policy).all()
+    policy = np.asarray(result.policy)
+    np.testing.assert_allclose(policy[:, :2], 1 / 3, atol=1e-9)
+    assert np.isnan(policy[:, 2:]).all()
 
 
 def test_three_player_kuhn_poker_against_openspiel():

@@ -6,6 +6,7 @@ import pytest
 import jaxgames as jg
 import solvers
 from solvers.registry import family
+from tests.regularized.stepping import stepped
 
 TARGET = 5e-3
 SOLVERS = {
@@ -13,7 +14,8 @@ SOLVERS = {
     for members in map(family, ("regret", "fictitious", "regularized", "population"))
     for name, solver in members.items()
     # With their defaults, on a tree, these are double_oracle, xfp and forel.
-    if name not in ("psro", "fp", "replicator")
+    # The double oracle ends, and its own tests compare it with exact values.
+    if name not in ("psro", "fp", "replicator", "double_oracle")
 }
 
 
@@ -31,6 +33,8 @@ def solved():
 @pytest.mark.parametrize("name", SOLVERS)
 def test_every_solver_approaches_the_value_of_the_linear_program(solved, name):
     for game, value in zip(*solved, strict=True):
-        result = solvers.solve(game, SOLVERS[name](), target=TARGET)
-        assert int(result.status) == solvers.Status.TARGET_REACHED
-        assert abs(np.asarray(result.values)[0] - value) <= float(result.nash_conv) + 1e-6
+        solver = SOLVERS[name]()
+        policy, _ = stepped(game, solver, 10 * solver.budget(game))
+        gap = float(jg.nash_conv(game, policy))
+        assert gap <= TARGET
+        assert abs(np.asarray(jg.expected_values(game, policy))[0] - value) <= gap + 1e-6

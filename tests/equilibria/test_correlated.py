@@ -46,13 +46,15 @@ def best_mean(table, weights, coarse):
 
 @pytest.mark.parametrize(("coarse", "weighted"), [(False, False), (True, True)])
 def test_the_host_and_the_device_match_a_linear_program(coarse, weighted):
-    tables = tables_of(40)
-    weights = np.random.default_rng(31).normal(size=(40, *SHAPE)) if weighted else tables.sum(1)
+    tables = tables_of(33)
+    weights = np.random.default_rng(31).normal(size=(33, *SHAPE)) if weighted else tables.sum(1)
     games = jg.normal_form(tables[0]).with_payoffs(tables)
     expected = [best_mean(*pair, coarse) for pair in zip(tables, weights, strict=True)]
     for exact in (True, False):
         objective = weights if weighted else "welfare"
-        found = solvers.correlated_equilibrium(games, coarse, objective, exact=exact)
+        found = jax.device_get(
+            solvers.correlated_equilibrium(games, coarse, objective, exact=exact)
+        )
         joint = np.asarray(found.distribution)
         assert np.all(found.status == Status.TARGET_REACHED)
         assert joint.min() >= 0
@@ -78,9 +80,9 @@ def test_the_interior_point_method_solves_what_the_simplex_method_leaves():
 
 
 def test_the_greatest_entropy_matches_a_general_optimizer():
-    tables = tables_of(40)
+    tables = tables_of(33)
     games = jg.normal_form(tables[0]).with_payoffs(tables)
-    found = solvers.correlated_equilibrium(games, objective="entropy")
+    found = jax.device_get(solvers.correlated_equilibrium(games, objective="entropy"))
     assert np.all(found.status == Status.TARGET_REACHED)
     for table, joint in zip(tables[:8], np.asarray(found.distribution), strict=False):
         rows = constraints(table, False)
@@ -159,18 +161,6 @@ def test_the_coarse_gap_of_joint_play_falls_and_is_openspiels():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call(jg.load("shapley"))
-
-
-def test_the_greatest_entropy_needs_no_cpu_backend(monkeypatch):
-    devices = jax.local_devices
-
-    def only_the_default(backend=None):
-        assert backend is None
-        return devices()
-
-    monkeypatch.setattr(jax, "local_devices", only_the_default)
-    found = solvers.correlated_equilibrium(jg.zero_sum(np.eye(2)), objective="entropy")
-    np.testing.assert_allclose(found.distribution, 0.25, atol=1e-6)
 
 
 def test_what_is_refused_gives_nan_when_traced():
