@@ -242,7 +242,7 @@ class Postflop(CardDeal):
         own, other = (self.holders(p, reach.dtype) for p in (player, 1 - player))
         # Each hand holds two cards, so half of all cards' holders is the total. The same hand
         # holds both cards, so it is taken away twice.
-        shared = len(np.intersect1d(*self.columns))
+        shared = len({*self.hands[0]} & {*self.hands[1]})
         same = jnp.pad(reach[:, :shared], ((0, 0), (0, len(own) - shared)))
         return times(times(reach, other), 0.5 - own.T) + same
 
@@ -301,7 +301,8 @@ class Postflop(CardDeal):
         pattern = tuple(count + dealt.count(suit) for suit, count in enumerate(self.pattern))
         # On the river each hand has its own rows, so equivalent hands may have unequal weights.
         symmetries = runout.symmetries if len(boards) > 1 else (SAME_SUITS,)
-        sizing, betting, prices = self.sizing, game.structure.tree.below(site.node), {}
+        prices: Tables = {}
+        sizing, betting = self.sizing, game.structure.tree.below(site.node)
         if sizes:
             sizing, betting, prices = self._resized(game, site, sizes)
         structure = Postflop(pattern, symmetries, self.hands, self.raked, sizing).structure(betting)

@@ -77,7 +77,7 @@ class PublicEnvironment(TabularEnvironment):
 
     def legal(self, observation: Int[Array, ""]) -> Bool[Array, " A"]:
         node, _, _ = self._located(observation)
-        return np.arange(self.num_actions) < _at(_moves(self.structure.tree).runs[:, 1], node)
+        return _at(_moves(self.structure.tree).runs[:, 1], node) > np.arange(self.num_actions)
 
     def features(self, observation: Int[Array, ""]) -> Float[Array, " F"]:
         """The decision, one-hot, or else the mover and the bids; and the mover's hand."""
