@@ -23,7 +23,8 @@ METHODS = {
 def curve(name: str, solver: solvers.Solver, iterations: int) -> dict[str, Any]:
     """NashConv after each round of best responses."""
     result = solvers.solve(jg.load(name), solver, iterations, record_every=1)
-    return {**result.trace._asdict(), "status": str(solvers.Status(int(result.status)))}
+    trace, status = result.trace, str(solvers.Status(int(result.status)))
+    return {"iterations": trace.iterations, "nash_conv": trace.nash_conv, "status": status}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

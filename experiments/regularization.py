@@ -50,7 +50,7 @@ def anchors(number: int) -> list[Any]:
 
 def last_iterate(name: str, solver: solvers.Solver, iterations: int) -> dict[str, Any]:
     trace = solvers.solve(jg.load(name), solver, iterations, record_every=ANCHOR_EVERY).trace
-    return trace._asdict()
+    return {"iterations": trace.iterations, "nash_conv": trace.nash_conv}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
