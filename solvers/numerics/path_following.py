@@ -5,7 +5,6 @@ parameter, so steps are measured along its arc. The caller loops over ``step``, 
 that suits its equations, and decides where to stop.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple, Self, TypeVar
 
@@ -98,8 +97,10 @@ def step(
     growth = jnp.where(paused, 1, jnp.minimum(jnp.sqrt(pace.drift / found.drift), 2))
     length = jnp.minimum(walk.length * jnp.where(accepted, growth, 0.4), pace.longest)
     pauses = jnp.where(accepted & found.pause, walk.pauses + 1, 0)
-    place = jax.tree.map(functools.partial(jnp.where, accepted), found[:3], walk[:3])
-    return Walk(*place, length, pauses, walk.steps + 1), accepted, notes
+    point, tangent, orientation = (
+        jnp.where(accepted, new, old) for new, old in zip(found[:3], walk[:3], strict=True)
+    )
+    return Walk(point, tangent, orientation, length, pauses, walk.steps + 1), accepted, notes
 
 
 class Iterate(NamedTuple):
