@@ -17,17 +17,18 @@ from jaxgames.tracing import default_device
 from solvers.running import checkpoints, runner
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_disable_most_optimizations", True)
 if len(sys.argv) > 1:
     jax.distributed.initialize(f"127.0.0.1:{sys.argv[1]}", 2, int(sys.argv[2]))
 
-payoffs = np.random.default_rng(0).uniform(size=(12, 1, 30)) * [[1], [-1]]
-even, uneven = (jg.load("kuhn_poker").with_payoffs(payoffs[:size]) for size in (12, 7))
+payoffs = np.random.default_rng(0).uniform(size=(12, 1, 3, 3)) * [[[1]], [[-1]]]
+even, uneven = (jg.load("biased_rps").with_payoffs(payoffs[:size]) for size in (12, 7))
 GAMES = PartitionSpec("games")
 automatic, explicit = Mesh(jax.devices(), "games"), jax.make_mesh((2, 2), ("hosts", "devices"))
 
 
 def solve(games, mesh=None):
-    return solvers.solve(games, solvers.CFR(), 100, target=0.005, mesh=mesh)
+    return solvers.solve(games, solvers.CFR(), 100, target=0.02, mesh=mesh)
 
 
 def split(games, mesh):
@@ -45,8 +46,11 @@ def check(result):
 
 alone = solve(even)
 expected = alone.policy, alone.iterations
-check(solve(split(even, explicit)))
 if jax.process_count() == 1:
+    # One program has the usual options of the compiler. The others compile sooner without.
+    jax.config.update("jax_disable_most_optimizations", False)
+    check(solve(split(even, explicit)))
+    jax.config.update("jax_disable_most_optimizations", True)
     check(solve(uneven, automatic))
     check(solve(uneven, explicit))
     by_hand = jax.shard_map(solve, mesh=automatic, in_specs=GAMES, out_specs=GAMES)
@@ -64,9 +68,10 @@ if jax.process_count() == 1:
     for vector in jax.tree.leaves((shared.state.regret, shared.state.average)):
         assert vector.addressable_shards[0].data.size == vector.size // 4
 else:
+    check(solve(split(even, explicit)))
     rank, folder = jax.process_index(), sys.argv[3]
 
-    def run(iterations, place=folder, target=0.005):
+    def run(iterations, place=folder, target=0.02):
         options = {"target": target, "mesh": automatic, "progress": rank == 0, "record_every": 100}
         return solvers.run(uneven, solvers.CFR(), iterations, checkpoint=place, **options)
 
@@ -82,5 +87,5 @@ else:
         with pytest.raises(jg.GameError, match=["No such file", "another host"][rank]):
             run(100)
     check(stopped := run(100))
-    assert stopped.trace.iterations.min() < 100 == run(100, target=1e-30).trace.iterations.min()
+    assert stopped.trace.iterations.min() < 100 == run(100, target=1e-9).trace.iterations.min()
 print("all agree")

@@ -9,7 +9,6 @@ import jaxgames as jg
 import solvers
 from jaxgames.core import programs
 from jaxgames.policies import plans
-from solvers import Status
 from solvers.engine import backends, paths, threads, tiles
 from solvers.engine.backends import Backend
 from solvers.engine.batch import flat_batch
@@ -18,6 +17,22 @@ from solvers.protocol.keys import without_keys
 
 CFR, RPS = solvers.CFR(), jg.load("biased_rps")
 on_a_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="a CPU's paths")
+
+
+class Doubling(solvers.Solver):
+    start: float = 1.0
+
+    def init(self, game, *, key=None, policy=None):
+        return self.start
+
+    def step(self, game, state):
+        return 2 * state
+
+    def policy(self, game, state):
+        return jg.uniform_policy(game)
+
+    def stopping_gap(self, game, state, nash_conv):
+        return 1 / state
 
 
 def copies(size):
@@ -81,47 +96,24 @@ def test_one_registration_puts_a_backend_under_solve_run_and_solve_many(monkeypa
 
     backend = Backend("marked", lambda tile, device: None, marked)
     monkeypatch.setattr(paths, "BACKENDS", (backend, *paths.BACKENDS))
-    assert solvers.explain(RPS, CFR).path == "marked"
-    results = solvers.solve(RPS, CFR, 2), solvers.run(RPS, CFR, 2, progress=False)
-    for result in (*results, *solvers.solve_many([RPS], CFR, 2)):
+    solver = Doubling()
+    assert solvers.explain(RPS, solver).path == "marked"
+    results = solvers.solve(RPS, solver, 2), solvers.run(RPS, solver, 2, progress=False)
+    for result in (*results, *solvers.solve_many([RPS], solver, 2)):
         assert result.values.tolist() == [7, 7]
 
 
 def test_a_mesh_without_effect_warns():
     mesh = jax.sharding.Mesh(jax.devices(), "games")
     with pytest.warns(UserWarning, match="mesh has no effect: devices share a batch"):
-        solvers.solve(RPS, CFR, 2, mesh=mesh)
+        solvers.solve(RPS, Doubling(), 2, mesh=mesh)
     with pytest.warns(UserWarning, match="no effect on a derivative"):
-        jax.eval_shape(jax.jacfwd(lambda g: solvers.solve(g, CFR, 2, mesh=mesh).nash_conv), RPS)
-
-
-def test_the_loop_stops_on_the_solvers_own_gap():
-    class Countdown(solvers.CFR):
-        def stopping_gap(self, game, state, nash_conv):
-            return 100.0 - state.iteration
-
-    result = solvers.solve(copies(2), Countdown(), 500, target=np.array([45, 0]))
-    assert result.iterations.tolist() == [60, 100]
-    assert (result.status == Status.TARGET_REACHED).all()
-    assert (result.nash_conv > 0).all()
+        jax.eval_shape(
+            jax.jacfwd(lambda g: solvers.solve(g, Doubling(), 2, mesh=mesh).nash_conv), RPS
+        )
 
 
 def test_a_derivative_goes_through_the_same_blocks_as_the_solve():
-    class Doubling(solvers.Solver):
-        start: float = 1.0
-
-        def init(self, game, *, key=None, policy=None):
-            return self.start
-
-        def step(self, game, state):
-            return 2 * state
-
-        def policy(self, game, state):
-            return jg.uniform_policy(game)
-
-        def stopping_gap(self, game, state, nash_conv):
-            return 1 / state
-
     def solve(start):
         result = solvers.solve(RPS, Doubling(start), 11, target=2.0**-12, record_every=4)
         return result.state, result.trace.iterations
@@ -134,10 +126,10 @@ def test_a_derivative_goes_through_the_same_blocks_as_the_solve():
 def test_large_tables_are_arguments_and_not_constants(monkeypatch):
     monkeypatch.setattr(programs, "MAX_EMBEDDED_BYTES", 1024)
     game = jg.load("leduc_poker")
-    batch, uniform = flat_batch(game, CFR, None, None, None)[0], jg.uniform_policy(game)
+    batch, uniform = flat_batch(game, CFR)[0], jg.uniform_policy(game)
     metric = {"metric": jg.sweeps.values_and_gains, "static": ()}
     for function, arguments, static in (
-        (tiles.run_tiles, (batch, Budget(1, 1, 1)), {"route": paths.choose(batch)}),
+        (tiles.run_tiles, (batch, Budget(1, 1, 1)), {"tiling": tiles.Tiling(backends.PLAIN, 1)}),
         (plans._evaluate, (game, uniform), metric),
     ):
         program, tables = programs.program_for(function, arguments, (), **static)

@@ -106,7 +106,7 @@ def test_random_responses_in_a_batch_are_those_of_each_game_alone():
     game, keys = jg.load("matching_pennies"), jax.random.split(jax.random.key(0), 3)
     solver = solvers.FictitiousPlay(perturbation=0.5)
     batch = solvers.solve(game, solver, 50, key=keys).policy[0]
-    alone = [solver.history(game, 50, key=key).beliefs[0][-1] / 51 for key in keys]
+    alone = [np.asarray(solver.history(game, 50, key=key).beliefs[0])[-1] / 51 for key in keys]
     np.testing.assert_allclose(batch, alone, atol=1e-6)
     assert not np.allclose(alone[0], alone[1])
 

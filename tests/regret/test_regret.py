@@ -8,9 +8,15 @@ import solvers
 
 def test_one_step_of_regret_matching():
     game, solver = jg.normal_form([[3.0, 5.0, 2.0]]), solvers.RegretMatching()
-    state = jax.jit(solver.step)(game, solver.init(game, policy=([[0.3, 0.2, 0.5]],)))
-    np.testing.assert_allclose(solver.regrets(game, state), [[[0.1, 2.1, -0.9]]], atol=1e-6)
-    np.testing.assert_allclose(solver.current_policy(game, state), [[[1 / 22, 21 / 22, 0]]], 1e-5)
+
+    @jax.jit
+    def one_step():
+        state = solver.step(game, solver.init(game, policy=([[0.3, 0.2, 0.5]],)))
+        return solver.regrets(game, state), solver.current_policy(game, state)
+
+    regrets, policy = one_step()
+    np.testing.assert_allclose(regrets, [[[0.1, 2.1, -0.9]]], atol=1e-6)
+    np.testing.assert_allclose(policy, [[[1 / 22, 21 / 22, 0]]], 1e-5)
 
 
 def d(t, exponent):
@@ -81,18 +87,24 @@ def test_the_scale_of_the_payoffs_does_not_matter(solver):
 )
 def test_the_cce_gap_is_that_of_the_joint_play(solver, power, x64):
     payoffs = np.random.default_rng(1).uniform(size=(3, 2, 3, 4))
-    game, joint, step = jg.normal_form(payoffs), 0, jax.jit(solver.step)
-    state = solver.init(game)
-    for t in range(1, 13):
-        rows = [own[0] for own in solver.current_policy(game, state)]
-        joint, state = joint + t**power * np.einsum("a,b,c->abc", *rows), step(game, state)
+
+    @jax.jit
+    def play(game):
+        def step(state, _):
+            return solver.step(game, state), solver.current_policy(game, state)
+
+        state, played = jax.lax.scan(step, solver.init(game), length=12)
+        return solver.cce_gap(game, state), played
+
+    gap, played = jax.device_get(play(jg.normal_form(payoffs)))
+    joint = np.einsum("t,tia,tib,tic->abc", np.arange(1, 13) ** power, *played)
     joint /= joint.sum()
     gains = [
         (np.moveaxis(u, p, 0) * joint.sum(p)).sum((1, 2)).max() - (u * joint).sum()
         for p, u in enumerate(payoffs)
     ]
     assert max(gains) > 1e-4
-    np.testing.assert_allclose(solver.cce_gap(game, state), np.maximum(gains, 0), atol=1e-12)
+    np.testing.assert_allclose(gap, np.maximum(gains, 0), atol=1e-12)
 
 
 def test_the_cce_gap_needs_tracked_play():

@@ -13,10 +13,9 @@ import pytest
 import jaxgames as jg
 import solvers
 from jaxgames import sweeps
-from solvers import registry
 from solvers.engine import backends
-from solvers.engine.batch import Batch
-from solvers.engine.loop import Budget, Problem
+from solvers.engine.batch import flat_batch
+from solvers.engine.loop import Budget
 from solvers.engine.resident import backend, driver
 from solvers.engine.resident.placement import Team
 
@@ -24,7 +23,6 @@ pytestmark = pytest.mark.usefixtures("x64")
 
 TEAMS = [Team(32), Team(64), Team(512, 16, clustered=True), Team(64, 2), Team(1)]
 BUDGET = Budget(5, 2, 3)
-quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 class HedgeState(NamedTuple):
@@ -62,23 +60,27 @@ class Hedge(solvers.TabularSolver):
         )
 
 
+# With those of the other tests, these take every kind of step that a lanewise solver has. The
+# conformance suite runs all of them, on one thread.
 COVERED = {
-    name: make
-    for family in list(registry.FAMILIES)[:-1]
-    for name, make in registry.family(family).items()
-    if getattr(make, "lanewise", False)
-} | {"a user's": Hedge}
+    "pdcfr_plus": solvers.PDCFRPlus,
+    "compact_dcfr": solvers.CompactDCFR,
+    "omd": solvers.OMD,
+    "forel": solvers.FoReL,
+    "a user's": Hedge,
+    "xdo": solvers.XDO,
+}
 
 
 def tile_of(game, solver, size=1):
     payoffs = np.random.default_rng(0).uniform(size=(size, *game.payoffs.shape))
     shape = (size,) if size > 1 else ()
     games = game.with_payoffs(payoffs.reshape(shape + game.payoffs.shape))
-    return Batch.of(Problem(games, solver, None, None, None), [shape, (), (), (), ()], shape)
+    return flat_batch(games, solver)[0]
 
 
 def check(tile, twice):
-    both = quick_jit(lambda *given: (backend.run(*given), backends.run_plain(*given)))
+    both = jax.jit(lambda *given: (backend.run(*given), backends.run_plain(*given)))
     found, expected = twice(both, tile, BUDGET)
     assert np.all(expected.status == solvers.Status.DONE)
     close = functools.partial(np.testing.assert_allclose, atol=1e-10, strict=True)
@@ -96,7 +98,9 @@ def small_tree(players, first_seed=0):
 
 
 @pytest.mark.parametrize(("number", "name"), list(enumerate(COVERED)), ids=list(COVERED))
-def test_every_solver_on_a_random_tree(number, name, card, monkeypatch, use_team, twice):
+def test_each_kind_of_step_and_team_on_a_random_tree(
+    number, name, card, monkeypatch, use_team, twice
+):
     team = TEAMS[number % len(TEAMS)]
     # Short of registers, and then of shared memory too, a small game is laid out like a large one.
     room = [{}, {"registers": 56}, {"registers": 56, "shared_bytes": 8192}][number % 3]
@@ -107,7 +111,7 @@ def test_every_solver_on_a_random_tree(number, name, card, monkeypatch, use_team
 
 def test_three_players_and_more_games_than_a_grid_holds_at_once(card, use_team, twice):
     use_team(Team(64, 2))
-    check(tile_of(small_tree(3), solvers.CFR(), card.processors // 2 + 1), twice)
+    check(tile_of(small_tree(3), solvers.XFP(), card.processors // 2 + 1), twice)
 
 
 def test_a_scanned_tree_whose_cells_do_not_fit_in_shared_memory(
@@ -123,7 +127,7 @@ def test_a_scanned_tree_whose_cells_do_not_fit_in_shared_memory(
 
 
 def test_a_normal_form_with_long_sums(card, twice):
-    check(tile_of(jg.normal_form(np.zeros((2, 37, 18))), solvers.CFR()), twice)
+    check(tile_of(jg.normal_form(np.zeros((2, 37, 18))), solvers.RNaD()), twice)
 
 
 def test_leduc_poker(card, twice):
@@ -143,7 +147,7 @@ def test_a_step_goes_wrong_without_any_one_of_its_barriers(card, emulator, monke
     monkeypatch.setattr(
         driver, "compiled", lambda _, capability: emulator.compiled(source, capability)
     )
-    run, barriers = quick_jit(lambda *given: backend.run(*given)), next(count)
+    run, barriers = jax.jit(lambda *given: backend.run(*given)), next(count)
 
     def outcome(skipped, backwards):
         emulator.skipped_barrier.value, emulator.backwards.value = skipped, backwards

@@ -9,8 +9,7 @@ from jax import lax
 import jaxgames as jg
 import solvers
 from jaxgames.layouts.gathers import take, total
-from solvers.engine.batch import Batch
-from solvers.engine.loop import Problem
+from solvers.engine.batch import flat_batch
 from solvers.engine.resident import backend, driver, graph
 from solvers.engine.resident.driver import counts, launch
 from solvers.engine.resident.placement import Card, Team, team_for
@@ -68,9 +67,7 @@ def kernel_of_everything(card):
 
 
 def kernel_of(spec, solver, card):
-    return backend.kernel_for(
-        Batch.of(Problem(jg.load(spec), solver, None, None, None), [()] * 5, ()), card
-    )
+    return backend.kernel_for(flat_batch(jg.load(spec), solver)[0], card)
 
 
 def test_primitives_equal_those_of_jax(card, use_team, twice):

@@ -39,7 +39,8 @@ def assert_close(found, expected):
 
 
 def test_each_game_stops_on_its_own_in_one_launch(card, emulator, portably):
-    games = jax.tree.map(lambda payoffs: payoffs.at[0].set(np.inf), matrices(6))
+    games = jax.tree.map(np.array, matrices(6))
+    games.payoffs[0] = np.inf
     target = np.array([0.0, 10, 0.05, 0.05, 0.02, 0], np.float32)
 
     def solve():
@@ -47,7 +48,7 @@ def test_each_game_stops_on_its_own_in_one_launch(card, emulator, portably):
 
     assert solvers.explain(games, solvers.CFR()).path == "resident"
     before = emulator and emulator.launches.value
-    found = jax.block_until_ready(solve())
+    found = jax.device_get(solve())
     assert not emulator or emulator.launches.value == before + 1
     assert_close(found, portably(solve))
     assert found.status[0] == solvers.Status.DIVERGED
@@ -66,14 +67,14 @@ def test_given_records_and_measurements_take_a_launch_each(card, emulator, porta
         return solvers.solve(matrices(6), solvers.CFR(), **options)
 
     before = emulator and emulator.launches.value
-    found = jax.block_until_ready(solve())
+    found = jax.device_get(solve())
     assert not emulator or emulator.launches.value == before + 3
     assert_close(found, portably(solve))
     np.testing.assert_array_equal(found.trace.measurements["weight"], found.trace.iterations)
 
 
 def test_a_sweep_by_vmap_inside_jit_goes_on_from_a_state(card, emulator, portably):
-    game = jax.tree.map(lambda x: x[0], matrices(1))
+    game = jg.load("biased_rps")
 
     def sweep(alpha):
         solver = solvers.MMD(alpha, 0.5)
@@ -83,32 +84,27 @@ def test_a_sweep_by_vmap_inside_jit_goes_on_from_a_state(card, emulator, portabl
         return jax.jit(jax.vmap(lambda alpha: sweep(alpha)))(jnp.array([0.1, 0.5, 2.0]))
 
     before = emulator and emulator.launches.value
-    found = jax.block_until_ready(solve())
+    found = jax.device_get(solve())
     assert not emulator or emulator.launches.value == before + 1
     assert_close(found, portably(solve))
     assert found.iterations.tolist() == [10] * 3
 
 
-def test_it_runs_inside_a_shard_map_of_the_user(card, emulator, portably):
+def test_it_runs_inside_a_shard_map_and_gives_way_where_it_cannot_call_back(card, portably):
     split, mesh = jax.P("games"), jax.sharding.Mesh(jax.devices()[:1], "games")
 
-    def gaps(games):
-        return solvers.solve(games, solvers.MMD(0.3, 0.5), 3).nash_conv
-
-    sharded = jax.jit(jax.shard_map(gaps, mesh=mesh, in_specs=split, out_specs=split))
-    assert CALLBACK in sharded.lower(matrices(2)).as_text()
-    assert_close(sharded(matrices(2)), portably(lambda: gaps(matrices(2))))
-
-
-def test_a_program_that_cannot_call_back_takes_the_portable_loop(card, portably):
     def solve(games):
         result = solvers.solve(games, solvers.MMD(0.3, 0.5), 3, record_every=2)
         return result.policy, result.trace.nash_conv
 
-    traced = jax.jit(solve).trace(matrices(2))
-    assert CALLBACK not in traced.lower(lowering_platforms=("tpu",)).as_text()
-    exported = jax.export.export(jax.jit(solve))(matrices(2))
-    assert_close(exported.call(matrices(2)), portably(lambda: solve(matrices(2))))
+    games = matrices(2)
+    expected = portably(lambda: solve(games))
+    sharded = jax.jit(jax.shard_map(solve, mesh=mesh, in_specs=split, out_specs=split)).lower(games)
+    assert CALLBACK in sharded.as_text()
+    assert_close(sharded.compile()(games), expected)
+
+    assert CALLBACK not in jax.jit(solve).trace(games).lower(lowering_platforms=("tpu",)).as_text()
+    assert_close(jax.export.export(jax.jit(solve))(games).call(games), expected)
 
 
 def test_gradients_take_the_portable_path(card):
@@ -169,10 +165,12 @@ def test_explain_and_the_command_line_say_what_to_install(card, monkeypatch, cap
 
 
 @pytest.mark.skipif(bool(driver.missing()), reason="it needs NVIDIA's compiler")
-@pytest.mark.parametrize(("spec", "path"), [("kuhn_poker", "on_chip"), ("leduc_poker", "resident")])
-def test_explain_takes_a_card_that_is_only_described(spec, path, monkeypatch):
+@pytest.mark.parametrize(
+    ("solver", "path"), [(solvers.CFR(), "on_chip"), (solvers.OMD(), "resident")]
+)
+def test_explain_takes_a_card_that_is_only_described(solver, path, monkeypatch):
     monkeypatch.delenv("JAXGAMES_ON_CHIP", raising=False)
-    route = solvers.explain(jg.stack([jg.load(spec)] * 256), solvers.CFR(), device=DescribedCard())
+    route = solvers.explain(matrices(256), solver, device=DescribedCard())
     assert (route.path, route.tile) == (path, 256)
 
 
@@ -184,16 +182,18 @@ def test_the_driver_says_how_large_a_cluster_may_be(allowed, cluster, untried_ca
     assert driver.card(0).cluster == cluster
 
 
-@pytest.mark.parametrize(("record_every", "launches"), [(None, 5), (4, 10), (19, 6)])
+@pytest.mark.parametrize(
+    ("iterations", "record_every", "launches"), [(38, None, 5), (15, 4, 4), (38, 10, 7)]
+)
 def test_a_card_that_drives_a_display_gets_short_launches(
-    record_every, launches, card, emulator, monkeypatch, portably
+    iterations, record_every, launches, card, emulator, monkeypatch, portably
 ):
     if not emulator:
         pytest.skip("only the stand-in counts launches")
     emulator.watchdog.value = 1
     driver.card.cache_clear()
     games, target = matrices(5), np.array([10, 0.05, 0.05, 0.02, 0], np.float32)
-    tile, _ = flat_batch(games, solvers.CFR(), None, None, None)
+    tile, _ = flat_batch(games, solvers.CFR())
     kernel = whole_loop.kernel_for(tile, driver.card(0))
     # Launches of nine iterations are longer than some blocks, and shorter than others.
     seconds = whole_loop.WATCHED_SECONDS * 9.5 / whole_loop.longest_launch(kernel, tile)
@@ -202,10 +202,10 @@ def test_a_card_that_drives_a_display_gets_short_launches(
 
     def solve():
         options = {"target": target, "record_every": record_every} if record_every else {}
-        return solvers.solve(games, solvers.CFR(), 38, **options)
+        return solvers.solve(games, solvers.CFR(), iterations, **options)
 
     before = emulator.launches.value
-    found = jax.block_until_ready(solve())
+    found = jax.device_get(solve())
     assert emulator.launches.value - before >= launches
     assert_close(found, portably(solve))
 
@@ -216,7 +216,7 @@ def test_tiles_fit_in_the_free_memory_with_the_kernels_own_buffers(monkeypatch):
     monkeypatch.setattr(driver, "card", lambda _: card)
     monkeypatch.setattr(paths, "BACKENDS", (backend.BACKEND._replace(declines=lambda *_: None),))
     alphas, game = np.ones(10**6, np.float32), jg.load("biased_rps")
-    batch, _ = flat_batch(game, solvers.MMD(alphas), None, None, None)
+    batch, _ = flat_batch(game, solvers.MMD(alphas))
     each = batch.member_bytes() + backend.extra_bytes(batch, device)
     assert each > 1.5 * batch.member_bytes()
     for free in (10**7, 10**8):

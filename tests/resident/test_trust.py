@@ -37,6 +37,7 @@ def test_by_default_a_card_is_tried_once_and_then_takes_the_kernel(
 ):
     if emulator:
         emulator.serve_trials(monkeypatch)
+        monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
     before = emulator and emulator.launches.value
     result = jax.jit(lambda game: solvers.solve(game, CFR, target=0.01))(RPS)
     assert result.status == Status.TARGET_REACHED

@@ -85,7 +85,7 @@ def test_a_run_that_reached_its_target_goes_on_to_a_smaller_one(tmp_path):
     first = run(5000, target=2e-4, checkpoint=tmp_path)
     assert first.status == Status.TARGET_REACHED
     assert checkpoints.latest_iteration(tmp_path) == first.iterations
-    assert_same(run(5000, target=0.0, checkpoint=tmp_path), run(5000, target=0.0))
+    assert_same(run(5000, target=1e-5, checkpoint=tmp_path), run(5000, target=1e-5))
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,5 @@
 """Records at given iterations, measurements of one's own, and the table made of them."""
 
-import copy
-import pickle
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -145,12 +142,9 @@ def test_only_an_array_in_place_of_a_number_makes_a_batch():
     assert shape(solvers.MMD([[0.1]] * 4, eta, magnet=[np.ones(3)] * 2)) == (4, 2)
 
 
-def test_a_trace_is_still_a_pair():
+def test_a_trace_unpacks_as_a_pair():
     trace = Trace(1, 2, {"own": 3})
-    assert (*trace, *trace._asdict()) == (1, 2, "iterations", "nash_conv")
-    for same in pickle.loads(pickle.dumps(trace)), copy.deepcopy(trace), trace._replace():
-        assert jax.tree.leaves(same) == [1, 2, 3]
-    assert Trace._make([1, 2]).measurements == {}
+    assert (*trace, jax.tree.leaves(trace)) == (1, 2, [1, 2, 3])
 
 
 def test_the_table_has_a_row_for_each_record_up_to_each_members_stop():

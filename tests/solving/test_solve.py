@@ -24,9 +24,9 @@ def test_the_default_reaches_a_target(kuhn):
 
 
 def test_an_unreachable_target_ends_at_the_limit_and_says_so(kuhn):
-    result = solvers.solve(kuhn, CFR, 105, target=1e-12)
-    assert (result.status, result.iterations) == (Status.TARGET_MISSED, 105)
-    assert "target missed after 105 iterations" in repr(result)
+    result = solvers.solve(kuhn, CFR, 95, target=1e-5, record_every=10)
+    assert (result.status, result.iterations) == (Status.TARGET_MISSED, 95)
+    assert "target missed after 95 iterations" in repr(result)
 
 
 def test_a_general_sum_result_says_that_nothing_is_guaranteed():
@@ -36,7 +36,7 @@ def test_a_general_sum_result_says_that_nothing_is_guaranteed():
 
 
 def test_a_trace_repeats_its_last_entry_after_a_stop(kuhn):
-    whole = solvers.solve(kuhn, CFR, 95, target=0, record_every=10).trace
+    whole = solvers.solve(kuhn, CFR, 95, target=1e-5, record_every=10).trace
     assert whole.iterations.tolist() == [*range(10, 91, 10), 95]
     early = solvers.solve(kuhn, CFR, 95, target=float(whole.nash_conv[2]), record_every=10).trace
     assert early.iterations.tolist() == [10, 20] + [30] * 8
@@ -49,7 +49,7 @@ def test_solve_works_inside_jit_and_scan(kuhn):
         return result.state, result.nash_conv
 
     gaps = jax.jit(lambda: jax.lax.scan(ten_more, CFR.init(kuhn), length=3)[1])()
-    expected = [solvers.solve(kuhn, CFR, count).nash_conv for count in (10, 20, 30)]
+    expected = solvers.solve(kuhn, CFR, 95, target=1e-5, record_every=10).trace.nash_conv[:3]
     np.testing.assert_allclose(gaps, expected, rtol=1e-4)
 
 

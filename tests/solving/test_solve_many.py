@@ -15,6 +15,12 @@ def mixed_games():
     return [jg.random_tree(1, depth=4, zero_sum=True), matrix]
 
 
+def alone(game, solver, state=None, target=0.01):
+    """One program for each game and solver, whether it starts or resumes."""
+    state = jax.jit(type(solver).init)(solver, game) if state is None else state
+    return solvers.solve(game, solver, 60, target=target, record_every=7, state=state)
+
+
 def assert_same(*results):
     """Leaves out the states, whose padding may differ."""
     leaves = [jax.tree.leaves(dataclasses.replace(result, state=None)) for result in results]
@@ -28,9 +34,8 @@ def test_results_are_those_of_separate_solves(solver):
     results = solvers.solve_many(games, solver, 60, **options)
     assert len({int(result.iterations) for result in results}) > 1
     for game, result in zip(games, results, strict=True):
-        assert_same(result, alone := solvers.solve(game, solver, 60, **options))
-        resumed = [solvers.solve(game, solver, 5, state=start.state) for start in (result, alone)]
-        assert_same(*resumed)
+        assert_same(result, expected := alone(game, solver))
+        assert_same(*(alone(game, solver, start.state, 1e-9) for start in (result, expected)))
 
 
 def test_a_solver_that_is_not_separable_takes_games_by_structure():
@@ -38,7 +43,7 @@ def test_a_solver_that_is_not_separable_takes_games_by_structure():
         def step(self, game, state):
             return super().step(game, state)
 
-    first, second = mixed_games()
+    first, second = jg.zero_sum([[1.0, 0]]), jg.zero_sum([[1.0], [0]])
     games = [first, second, first.with_payoffs(-first.payoffs)]
     for game, result in zip(games, solvers.solve_many(games, Plain(), 9), strict=True):
         assert_same(result, solvers.solve(game, Plain(), 9))
@@ -48,7 +53,7 @@ def test_inside_jit_on_games_that_the_function_closes_over():
     games, solver = mixed_games(), solvers.DCFR()
     results = jax.jit(lambda: solvers.solve_many(games, solver, 60, target=0.01, record_every=7))()
     for game, result in zip(games, results, strict=True):
-        assert_same(result, solvers.solve(game, solver, 60, target=0.01, record_every=7))
+        assert_same(result, alone(game, solver))
 
 
 def test_many_trees_need_few_compilations(caplog):

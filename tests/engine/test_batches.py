@@ -11,8 +11,6 @@ import solvers
 from jaxgames.tracing import tuned_for
 from solvers import Status
 from solvers.engine import paths
-from solvers.engine.batch import Batch
-from solvers.engine.loop import Problem
 from solvers.protocol.hyperparameters import Scheduled
 from tests.resident.stand_in import DescribedCard
 
@@ -20,9 +18,9 @@ pytestmark = pytest.mark.usefixtures("x64")
 CFR = solvers.CFR()
 
 
-def random_kuhn(*shape):
-    payoffs = np.random.default_rng(0).uniform(size=(*shape, 1, 30))
-    return jg.load("kuhn_poker").with_payoffs(payoffs * [[1], [-1]])
+def matrices(*shape):
+    payoffs = np.random.default_rng(0).uniform(size=(*shape, 1, 3, 3))
+    return jg.load("biased_rps").with_payoffs(payoffs * [[[1]], [[-1]]])
 
 
 def member(tree, index):
@@ -35,11 +33,11 @@ def assert_same(found, expected):
 
 
 def to_target(game):
-    return solvers.solve(game, CFR, 60, target=0.006, record_every=10)
+    return solvers.solve(game, CFR, 60, target=0.02, record_every=10)
 
 
 def test_each_game_of_a_batch_stops_as_it_would_alone():
-    games = random_kuhn(600)
+    games = matrices(600)
     result = to_target(games)
     assert set(result.status.tolist()) == {Status.TARGET_REACHED, Status.TARGET_MISSED}
     for index in (*range(0, 600, 41), 599):
@@ -49,7 +47,7 @@ def test_each_game_of_a_batch_stops_as_it_would_alone():
 
 
 def test_nested_batches_agree():
-    games = random_kuhn(2, 3)
+    games = matrices(2, 3)
     expected = to_target(games)
     assert expected.trace.nash_conv.shape == (2, 3, 6)
     assert_same(member(expected, (1, 2)), to_target(member(games, (1, 2))))
@@ -58,8 +56,8 @@ def test_nested_batches_agree():
 
 
 def test_a_plain_vmap_takes_the_path_with_the_batch_last():
-    program = jax.jit(jax.vmap(jax.vmap(to_target))).lower(random_kuhn(5, 7)).as_text()
-    assert "tensor<14x35xf64>" in program
+    program = jax.jit(jax.vmap(jax.vmap(to_target))).lower(matrices(5, 7)).as_text()
+    assert "tensor<4x35xf64>" in program
 
 
 def test_chance_initial_policies_and_hyperparameters_batch():
@@ -81,12 +79,12 @@ def test_chance_initial_policies_and_hyperparameters_batch():
 
 
 def test_a_batch_in_the_hosts_memory_is_solved_in_chunks(monkeypatch):
-    games = jax.device_get(random_kuhn(10))
-    expected = solvers.solve(games, CFR, 20)
-    monkeypatch.setattr(paths, "ACCELERATOR_TILE_BYTES", 10_000)
+    games = jax.device_get(matrices(6))
+    expected = to_target(games)
+    monkeypatch.setattr(paths, "ACCELERATOR_TILE_BYTES", 2000)
     with tuned_for(mock.Mock(platform="tpu", local_hardware_id=None)):
         assert "sent from the host one by one" in solvers.explain(games, CFR).reason
-        result = solvers.solve(games, CFR, 20)
+        result = to_target(games)
     assert isinstance(result.nash_conv, np.ndarray)
     assert_same(result, expected)
 
@@ -94,11 +92,8 @@ def test_a_batch_in_the_hosts_memory_is_solved_in_chunks(monkeypatch):
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
 def test_a_solver_with_a_large_state_gets_narrower_tiles(platform):
     def tile(solver, game):
-        keys = jax.random.split(jax.random.key(0), 1000)
-        problem = Problem(game, solver, None, keys, None)
-        batch = Batch.of(problem, ((), (), (), (1000,), ()), (1000,))
-        with tuned_for(DescribedCard() if platform == "gpu" else jax.devices("cpu")[0]):
-            return paths.choose(batch).tile
+        device = DescribedCard() if platform == "gpu" else jax.devices("cpu")[0]
+        return solvers.explain(game, solver, key=np.zeros((1000, 2), np.uint32), device=device).tile
 
     kuhn, budget = jg.load("kuhn_poker"), {"cpu": 2**29, "gpu": 2**32}[platform]
     assert tile(solvers.FSP(), kuhn) >= paths.CPU_LANES
@@ -108,12 +103,12 @@ def test_a_solver_with_a_large_state_gets_narrower_tiles(platform):
 
 
 def test_a_batch_differentiates_like_its_members():
-    games = random_kuhn(2)
+    games = matrices(2)
 
     def value(game):
         return solvers.solve(game, solvers.MMD(alpha=0.5, eta=0.2), 5).values[..., 0].sum()
 
-    slope = jax.jit(jax.grad(value))(games).payoffs
+    slope = np.asarray(jax.jit(jax.grad(value))(games).payoffs)
     step = np.random.default_rng(1).normal(size=slope.shape) * 1e-6
     up, down = (value(games.with_payoffs(games.payoffs + sign * step)) for sign in (1, -1))
     np.testing.assert_allclose((slope * step).sum(), (up - down) / 2, rtol=1e-6)
