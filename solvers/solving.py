@@ -15,11 +15,7 @@ import jaxgames as jg
 from jaxgames.core.abilities import is_divisible
 from jaxgames.errors import kind_of
 from jaxgames.tracing import is_traced, is_visible, nan_unless, tuned_for
-from solvers.engine.batch import (
-    Batch,
-    flat_batch,
-    unflattened,
-)
+from solvers.engine.batch import Batch, flat_batch, unflattened
 from solvers.engine.dispatch import solve_batch
 from solvers.engine.loop import MAX_ITERATIONS, Budget, Measure, Problem
 from solvers.engine.paths import Route, choose

@@ -22,11 +22,7 @@ from jaxgames.core.programs import run_compiled
 from jaxgames.tracing import is_visible, varying
 from solvers.engine.backends import run_plain
 from solvers.engine.batch import Batch
-from solvers.engine.loop import (
-    MAX_ITERATIONS,
-    Budget,
-    Problem,
-)
+from solvers.engine.loop import MAX_ITERATIONS, Budget, Problem
 from solvers.engine.tiles import audited, needs_audit
 from solvers.protocol.result import Result
 from solvers.protocol.solver import Solver

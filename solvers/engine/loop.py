@@ -28,7 +28,6 @@ Measure = Callable[[Any, Any, Any], Mapping[str, Any]]
 # A state counts its iterations in an int32, so a run ends there whatever its budget.
 MAX_ITERATIONS = 2**31 - 1
 
-
 # A GPU waits for the host at each turn of a loop, unless the number of turns is fixed.
 STRIDE = 20
 

@@ -30,7 +30,6 @@ MAX_SEQUENCES = 128
 # The threads of one warpgroup.
 LANES = 128
 
-
 Entries = np.ndarray
 
 # Those that Pallas can compile for a GPU.

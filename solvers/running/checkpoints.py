@@ -40,7 +40,6 @@ SAVE_EVERY_SECONDS = 10.0
 # A slow save waits this many times its own duration for the next.
 WORK_TO_SAVE = 10
 
-
 CHECKSUM = "checksum"
 # Orbax takes a path as a pattern, and tensorstore takes a backslash as a separator.
 _MISREAD = re.compile(r"[\[*?\\]")

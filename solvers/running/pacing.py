@@ -15,7 +15,6 @@ RECORDS_PER_DECADE = 10
 SHORTEST_CHUNK_SECONDS, LONGEST_CHUNK_SECONDS = 0.25, 10.0
 CHUNK_TO_OVERHEAD = 20
 
-
 # The time of a call is the least of up to this many, while they take less than ``BRIEF_SECONDS``.
 REPEATS, BRIEF_SECONDS = 3, 0.1
 MAX_TRIAL_ITERATIONS = 2**20

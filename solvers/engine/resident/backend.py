@@ -43,7 +43,6 @@ from solvers.protocol.tabular import TabularSolver
 MAX_SEQUENCES = 2**17
 INSTALL = 'the fastest GPU kernel needs `pip install "cuda-bindings<14" "jax[cuda13]"`'
 
-
 COMMAND = "-P", "-c", f"from {__name__} import main; main()"
 TRIAL_SECONDS = 180
 READY, VERDICT = "XLA has its answer.", "Verdict: "

@@ -16,7 +16,6 @@ from jaxtyping import Int, Shaped
 # The kernel knows them by these names too.
 TYPES = ("bool", "int32", "int64", "uint32", "float32", "float64")
 
-
 _OPERATORS = {
     **{"add": "+", "add_any": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"},
     **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="},
@@ -61,7 +60,6 @@ REDUCTIONS = {
     **{"reduce_sum": "add", "reduce_prod": "mul", "reduce_max": "max", "reduce_min": "min"},
     **{"reduce_and": "and", "reduce_or": "or"},
 }
-
 
 Entries = Int[np.ndarray, "..."]
 

@@ -41,7 +41,6 @@ NUMBERS_PER_THREAD = 96
 # A game stays in one block, where barriers are cheap, until it wants this many threads.
 MAX_WANTED_IN_A_BLOCK = 2048
 
-
 # A longer kernel takes minutes to compile.
 MAX_ROWS = 20_000
 # Tasks that fetch the same numbers share a thread, as long as they have at most this many inputs.
