@@ -28,7 +28,7 @@ automatic, explicit = Mesh(jax.devices(), "games"), jax.make_mesh((2, 2), ("host
 
 
 def solve(games, mesh=None):
-    return solvers.solve(games, solvers.CFR(), 100, target=0.02, mesh=mesh)
+    return solvers.solve(games, solvers.CFR(), 100, target=0.005, mesh=mesh)
 
 
 def split(games, mesh):
@@ -51,7 +51,6 @@ if jax.process_count() == 1:
     jax.config.update("jax_disable_most_optimizations", False)
     check(solve(split(even, explicit)))
     jax.config.update("jax_disable_most_optimizations", True)
-    check(solve(uneven, automatic))
     check(solve(uneven, explicit))
     by_hand = jax.shard_map(solve, mesh=automatic, in_specs=GAMES, out_specs=GAMES)
     check(jax.jit(by_hand)(even))
@@ -71,7 +70,7 @@ else:
     check(solve(split(even, explicit)))
     rank, folder = jax.process_index(), sys.argv[3]
 
-    def run(iterations, place=folder, target=0.02):
+    def run(iterations, place=folder, target=0.005):
         options = {"target": target, "mesh": automatic, "progress": rank == 0, "record_every": 100}
         return solvers.run(uneven, solvers.CFR(), iterations, checkpoint=place, **options)
 

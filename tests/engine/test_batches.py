@@ -33,7 +33,7 @@ def assert_same(found, expected):
 
 
 def to_target(game):
-    return solvers.solve(game, CFR, 60, target=0.02, record_every=10)
+    return solvers.solve(game, CFR, 60, target=0.007, record_every=10)
 
 
 def test_each_game_of_a_batch_stops_as_it_would_alone():
@@ -102,16 +102,20 @@ def test_a_solver_with_a_large_state_gets_narrower_tiles(platform):
         assert budget / 4 < tile(solvers.FSP(memory=10**6), game) * 17e6 < budget
 
 
-def test_a_batch_differentiates_like_its_members():
+def test_each_member_of_a_batch_has_its_own_derivative():
+    class Powers(solvers.Solver):
+        def init(self, game, *, key=None, policy=None):
+            return jnp.ones_like(game.payoffs)
+
+        def step(self, game, state):
+            return state * game.payoffs
+
+        def policy(self, game, state):
+            return jg.uniform_policy(game)
+
     games = matrices(2)
-
-    def value(game):
-        return solvers.solve(game, solvers.MMD(alpha=0.5, eta=0.2), 5).values[..., 0].sum()
-
-    slope = np.asarray(jax.jit(jax.grad(value))(games).payoffs)
-    step = np.random.default_rng(1).normal(size=slope.shape) * 1e-6
-    up, down = (value(games.with_payoffs(games.payoffs + sign * step)) for sign in (1, -1))
-    np.testing.assert_allclose((slope * step).sum(), (up - down) / 2, rtol=1e-6)
+    slope = jax.jit(jax.grad(lambda games: solvers.solve(games, Powers(), 3).state.sum()))(games)
+    np.testing.assert_allclose(slope.payoffs, 3 * np.asarray(games.payoffs) ** 2, rtol=1e-12)
 
 
 @pytest.mark.parametrize("kind", [float, float | None, "float", "int", Scheduled])

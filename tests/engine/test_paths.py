@@ -35,6 +35,22 @@ class Doubling(solvers.Solver):
         return 1 / state
 
 
+class Sharpening(solvers.TabularSolver):
+    """It starts at random, and keeps its key."""
+
+    lanewise = True
+
+    def init(self, game, *, key=None, policy=None):
+        weights = jax.random.uniform(key, jg.sweeps.zeros(game, 0).shape)
+        return key, jg.sweeps.Vectors([weights, weights])
+
+    def step(self, game, state):
+        return state[0], jg.sweeps.Vectors(weights**1.1 for weights in state[1])
+
+    def sequence_policy(self, game, state):
+        return jg.sweeps.Vectors(jg.sweeps.normalize(game, *pair) for pair in enumerate(state[1]))
+
+
 def copies(size):
     return jg.stack([RPS] * size)
 
@@ -57,7 +73,7 @@ def test_explain_names_the_path_and_why_the_others_declined(game, solver, path, 
 
 @on_a_cpu
 def test_inside_jit_a_long_solve_is_handed_back_to_the_threads(monkeypatch):
-    solver, keys = solvers.XFP(noise=0.1), jax.random.split(jax.random.key(0), 300)
+    solver, keys = Sharpening(), jax.random.split(jax.random.key(0), 300)
 
     def solve(keys, iterations=7):
         return jax.vmap(lambda key: solvers.solve(RPS, solver, iterations, key=key))(keys)
