@@ -51,13 +51,8 @@ def run_plain(
     tile: Batch, budget: Budget, steps: Steps = take_steps, reversible: bool = False
 ) -> Result:
     """Solves one problem, or each of a batch under ``jax.vmap``."""
-    how: Any = {
-        "budget": budget,
-        "steps": steps,
-        "reversible": reversible,
-        "mapped": tile.is_batched,
-    }
-    one = functools.partial(solve_one, **how)
+    how = {"reversible": reversible, "mapped": tile.is_batched}
+    one: Callable = functools.partial(solve_one, budget=budget, steps=steps, **how)
     return (jax.vmap(one, (tile.axes,)) if tile.is_batched else one)(tile.problems)
 
 

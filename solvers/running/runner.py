@@ -181,8 +181,8 @@ def _save(chain: Chain, folder: Checkpoints, snapshot: Snapshot, saved: Snapshot
 def _timed_result(end: Snapshot, compile_seconds: float) -> TimedResult:
     records = [record for record in end.records if record.seconds < end.seconds] + [end.record()]
     seconds, axis = np.array([record.seconds for record in records]), end.stopped.ndim
-    rows = (Trace(record.iterations, record.nash_conv, record.measurements) for record in records)
-    trace = jax.tree.map(lambda *row: np.stack(row, axis), *rows)
+    rows = ((record.iterations, record.nash_conv, record.measurements) for record in records)
+    trace = Trace(*jax.tree.map(lambda *row: np.stack(row, axis), *rows))
     fields: dict[str, Any] = vars(end.result) | {"trace": trace}
     return TimedResult(**fields, seconds=seconds, compile_seconds=compile_seconds)
 

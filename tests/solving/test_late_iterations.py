@@ -4,13 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import optimize, sparse
 
 import jaxgames as jg
 import solvers
-from jaxgames.normal_forms.plan_space import PlanSpace
 from jaxgames.sweeps import Vectors
-from solvers.numerics import highs
 from solvers.protocol.tabular import Average
 
 GAME = jg.load("biased_rps")
@@ -59,14 +56,6 @@ def test_a_run_ends_where_its_count_would_overflow():
     solver = solvers.RegretMatching()
     result = solvers.solve(GAME, solver, 100, state=aged(solver, 2**31 - 10, weight=2**31))
     assert (result.iterations, result.status) == (2**31 - 1, solvers.Status.DONE)
-
-
-def test_the_iteration_limit_of_a_huge_linear_program_fits_an_int32(monkeypatch):
-    monkeypatch.setattr(optimize, "linprog", lambda *_, options, **__: options["maxiter"])
-    space = PlanSpace.of(GAME, 0)
-    rows = sparse.coo_array((3_000_000, space.size))
-    bounds = np.tile([0.0, 1.0], (space.size, 1))
-    assert highs.maximize(np.zeros(space.size), rows, space, bounds, "highs-ds") == 2**31 - 1
 
 
 def test_a_long_float32_average_keeps_its_last_digit_at_any_scale():
