@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 from jaxgames.core.game import Game
 from jaxgames.games.battleship import battleship
-from jaxgames.games.dominated_bet import dominated_bet
 from jaxgames.games.goofspiel import goofspiel
-from jaxgames.games.kuhn_poker import kuhn_poker
+from jaxgames.games.kuhn_poker import dominated_bet, kuhn_poker
 from jaxgames.games.leduc_poker import leduc_poker
 from jaxgames.games.liars_dice import liars_dice
 from jaxgames.games.matrix_games import (

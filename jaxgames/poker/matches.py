@@ -54,6 +54,7 @@ BASELINES = {
     "always_raise": _Baseline(np.arange(3) == RAISE),
     "uniform": _Baseline(np.ones(3, bool)),
 }
+"""The simple players of ``head_to_head``, by name."""
 
 
 def head_to_head(
