@@ -29,6 +29,7 @@ def assert_all_agree(*processes):
     finally:
         for process in processes:
             process.kill()
+            process.communicate()
 
 
 def test_four_devices_agree_with_one():
