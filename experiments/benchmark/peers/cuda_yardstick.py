@@ -30,7 +30,8 @@ class Solver(Contender):
         sizes, table, folds, self.slots = _tables(base)
         payoffs = [(fold @ np.asarray(games.payoffs[:, p]).T).T for p, fold in enumerate(folds)]
         self.tables = jax.device_put((table, np.ascontiguousarray(np.stack(payoffs, 1), "f4")))
-        self.last, self.settings = jax.tree.map(lambda x: x[-1], games), (sizes, size, *design)
+        self.last = jax.tree.map(lambda x: x[-1], games)
+        self.settings: tuple[Any, ...] = sizes, size, *design
         self.launch: Callable | None = None
 
     def advance(self, iterations: int) -> None:
