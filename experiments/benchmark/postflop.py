@@ -1,14 +1,17 @@
-"""Turns and flops to 0.3% of the pot, beside the times that postflop-solver took.
+"""Turns and flops to 0.3% of the pot, beside another solver.
 
---spot-file names a JSON file with that solver's figures. By the name of a spot it has "spot", the
-arguments of ``postflop``; "seconds_to", its times by target; and "expected", with its "values".
-Its times come from another machine, so they are scaled by the C yardstick, which runs here too.
-Without the file, one turn is solved and there is no peer. Each spot is solved in a process of its
+--spot-file names a JSON file that has, by the name of a spot, "spot": the arguments of
+``postflop``. Without it, one turn is solved. --peer is a command that solves a spot with the other
+solver. It gets the spot's name, the target in percent and the most iterations, and ends by printing
+"iterations N percent P seconds S" and "values [V0, V1]". Each spot is solved in a process of its
 own, whose peak memory is then that spot's. Run it on an idle machine.
 """
 
 import itertools
 import json
+import re
+import shlex
+import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +22,7 @@ import jax
 import jaxgames as jg
 import solvers
 from experiments.benchmark.postflop_solvers import SPOT
-from experiments.benchmark.timing import Findings, rate
+from experiments.benchmark.timing import Findings
 from experiments.benchmark.worker import measure_apart, peak_bytes
 from experiments.harness import Experiment, Table, argument_parser, draw_bars, figure
 
@@ -27,17 +30,17 @@ USUAL = ("turn", "monotone flop", "benchmark flop")
 TARGET = "0.3%"
 COLUMNS = (
     *("spot", "bits", "build s", "compile s", "solve s", "iterations", "% of pot", "peak GB"),
-    *("value", "peer's value", "peer's s, scaled", "ours / peer's"),
+    *("value", "peer's iterations", "peer's s", "peer's value", "ours / peer's"),
 )
-# What the yardstick took for an iteration of Leduc on the machine that timed the peer.
-PEER_SECONDS = 74e-6
+MOST_ITERATIONS = 5000
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--spots", nargs="+", metavar="NAME", help=", ".join(USUAL))
     parser.add_argument("--bits", nargs="+", type=int, choices=(32, 16), default=[32, 16])
-    parser.add_argument("--spot-file", type=Path, metavar="PATH", help="spots and a peer's figures")
+    parser.add_argument("--spot-file", type=Path, metavar="PATH", help="the spots, by name")
+    parser.add_argument("--peer", metavar="COMMAND", help="solves a spot with another solver")
     arguments = parser.parse_args(argv)
     spots: dict[str, Any] = {"turn": {"spot": SPOT}}
     if path := arguments.spot_file:
@@ -51,30 +54,29 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"no --spot-file has the spot {unknown[0]!r}; there are {', '.join(spots)}")
 
     run, rows = Experiment("benchmark_postflop", arguments, ("spots", "bits")), []
-    scale = run.cell("yardstick", yardstick_seconds) / PEER_SECONDS if path else None
     for name, bits in itertools.product(names, arguments.bits):
         call = "postflop:to_target", [spots[name]["spot"], bits]
         if "stopped" in (ours := run.cell(f"{name} in {bits} bits", measure_apart, *call)):
             raise SystemExit(f"the {name} was {ours['stopped']}")
-        theirs = [None] * 3
-        if scale:
-            peer = scale * spots[name]["seconds_to"][TARGET]
-            theirs = [spots[name]["expected"]["values"][0], peer, ours["seconds"] / peer]
+        theirs = [None] * 4
+        if arguments.peer:
+            peer = run.cell(f"{name}, peer of {bits} bits", by_peer, arguments.peer, name)
+            theirs = [*peer.values(), ours["seconds"] / peer["seconds"]]
         rows.append([name, bits, *ours.values(), *theirs])
-    note = (
-        f"The peer's times are scaled by {scale:.2f}." if scale else "No --spot-file, so no peer."
-    )
+    note = "" if arguments.peer else "No --peer was given."
     drawing, (axes,) = figure(1, 1)
     times = {f"{row[0]}, {row[1]} bits": row[COLUMNS.index("solve s")] for row in rows}
     draw_bars(axes, f"To {TARGET} of the pot", "seconds", times)
     run.report([Table(f"To {TARGET} of the pot", COLUMNS, rows, note)], drawing)
 
 
-def yardstick_seconds() -> float:
-    """The least time of an iteration of Leduc."""
-    from experiments.benchmark.peers.yardstick import Solver
-
-    return min(rate(Solver("leduc_poker"), 0.2, 15)["iteration"])
+def by_peer(command: str, spot: str) -> dict[str, float]:
+    words = [*shlex.split(command), spot, TARGET[:-1], str(MOST_ITERATIONS)]
+    printed = subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout
+    ending = r"iterations (\d+) percent \S+ seconds (\S+)\s+values \[(\S+),"
+    if not (found := re.search(ending, printed)):
+        raise SystemExit(f"the peer did not print its iterations, seconds and values: {printed!r}")
+    return {"iterations": int(found[1]), "seconds": float(found[2]), "value": float(found[3])}
 
 
 def to_target(spot: dict[str, Any], bits: int) -> Findings:

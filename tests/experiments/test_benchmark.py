@@ -2,12 +2,13 @@ import contextlib
 import itertools
 import json
 import os
+import shlex
 import shutil
 import sys
 
 import pytest
 
-from experiments.benchmark import timing
+from experiments.benchmark import postflop, timing
 from experiments.benchmark.__main__ import SECTIONS, main
 from experiments.benchmark.peers import install
 from experiments.benchmark.sections import methods, single
@@ -129,3 +130,12 @@ def test_a_solver_that_gives_up_early_does_not_score_as_fast():
 def test_a_duration_takes_the_unit_that_fits():
     seconds = [2.5e-10, 1.234e-5, 0.9999, 1234.5]
     assert list(map(duration, seconds)) == ["0.25 ns", "12.3 µs", "1 s", "1,234 s"]
+
+
+def test_a_poker_peer_is_read_from_its_last_lines():
+    lines = "iterations 10 percent 9 seconds 1", "iterations 20 percent 0.2 seconds 2.5"
+    script = f"import sys; print(*{lines}, f'values [-{{sys.argv[2]}}, 0.3]', sep='\\n')"
+    found = postflop.by_peer(shlex.join([sys.executable, "-c", script]), "turn")
+    assert found == {"iterations": 20, "seconds": 2.5, "value": -0.3}
+    with pytest.raises(SystemExit, match="did not print"):
+        postflop.by_peer(shlex.join([sys.executable, "-c", "pass"]), "turn")
