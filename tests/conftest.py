@@ -42,6 +42,19 @@ def forget_programs():
     jax.clear_caches()
 
 
+@pytest.fixture(scope="module")
+def unoptimized():
+    """For a module of short runs that checks what JAX computes, and not the machine code.
+
+    Without LLVM's optimizations they compile in two thirds of the time, in subprocesses too.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+        jax.config.update("jax_disable_most_optimizations", True)
+        yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.fixture
 def x64():
     """Runs one test in float64."""

@@ -1,7 +1,6 @@
 import json
 from typing import NamedTuple
 
-import jax
 import pytest
 
 from solvers.cli import main
@@ -19,12 +18,8 @@ class Outcome(NamedTuple):
 
 
 @pytest.fixture(autouse=True, scope="module")
-def quick_compiling():
+def quick_compiling(unoptimized):
     """These tests are about what is said of tiny games, not about the machine code."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
 
 
 @pytest.fixture

@@ -48,7 +48,6 @@ def start(cache):
     inherited = {name: value for name, value in os.environ.items() if "CACHE_DIR" not in name}
     root = Path(solvers.__file__).parents[1]
     environment = inherited | {"XDG_CACHE_HOME": str(cache), "PYTHONPATH": str(root)}
-    environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # As in this process, for the same bits.
     started = []
 
     def start(*arguments, before="", after="pass"):

@@ -14,6 +14,8 @@ from jaxgames.playing.environments import checked_table
 from jaxgames.policies.metrics import infoset_losses
 from jaxgames.tracing import nan_unless
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 KUHN, KEY = jg.load("kuhn_poker"), jax.random.key(0)
 UNIFORM, PLAYED = jg.uniform_policy(KUHN), jg.environment(KUHN)
 # Player 0 has two actions and player 1 three, so the table of both has an illegal column.

@@ -6,6 +6,10 @@ import socket
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 SCRIPT = str(pathlib.Path(__file__).with_name("sharded_program.py"))
 ROOT = str(pathlib.Path(__file__).resolve().parents[2])
 

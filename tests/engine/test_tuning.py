@@ -36,14 +36,14 @@ def test_an_option_that_jax_has_dropped_costs_only_a_warning(monkeypatch):
 
 
 @pytest.fixture
-def unoptimized():
+def optimizations_off():
     before = jax.config.read("jax_disable_most_optimizations")
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", before)
 
 
-def test_a_user_who_turned_optimizations_off_keeps_them_off(unoptimized):
+def test_a_user_who_turned_optimizations_off_keeps_them_off(optimizations_off):
     assert paths.choose(batch_of(jg.load("kuhn_poker"))).options == ()
 
 

@@ -4,7 +4,6 @@ import importlib
 import json
 import pkgutil
 
-import jax
 import numpy as np
 import pytest
 import scipy.stats
@@ -13,16 +12,10 @@ import experiments
 from experiments import fp_vs_cfr
 from experiments.harness import Experiment, argument_parser
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 MODULES = {module.name for module in pkgutil.iter_modules(experiments.__path__) if not module.ispkg}
 SCRIPTS = sorted(MODULES - {"harness"})
-
-
-@pytest.fixture(autouse=True, scope="module")
-def unoptimised():
-    """These runs are so short that optimising their programs would take most of the time."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def refuse(constant):

@@ -14,6 +14,8 @@ from jaxgames import sweeps
 from jaxgames.core.game import FORMS
 from tests.poker.examples import PUBLIC_GAMES
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 EXAMPLES = {name: form.example for name, form in FORMS.items()} | PUBLIC_GAMES
 # A form must offer whatever is not listed here.
 LACKING = {

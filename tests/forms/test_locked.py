@@ -8,6 +8,8 @@ from jaxgames.forms.tree.game import compile_description
 from jaxgames.rules.builder import TreeBuilder
 from jaxgames.rules.tree import CHANCE, TERMINAL
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 LOCKS = {0: {"J": {"check": 0.75, "bet": 0.25}}, 1: {"Q bet": "call"}}
 
 

@@ -12,6 +12,8 @@ from jaxgames.forms.locked import structure
 from jaxgames.forms.locked.game import LockedGame
 from jaxgames.forms.public.structure import public_structure
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 
 def turn(**betting):
     """Spades, diamonds and clubs are alike, so some hands stand in for others."""

@@ -9,6 +9,8 @@ from jaxgames.forms.tree.game import compile_description
 from jaxgames.games import GAMES
 from jaxgames.rules.tree import Description
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 # Checking compiles a program for each player, which takes longer the deeper the game is.
 SMALL = {
     "liars_dice": "liars_dice(sides=2)",

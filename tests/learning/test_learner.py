@@ -33,6 +33,8 @@ from solvers.solving import checked_budget
 from tests.learning.runs import KEY, KUHN, PLAIN, Guess, Unlisted, learned
 from tests.resident.stand_in import DescribedCard
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 
 def loops(jaxpr):
     for equation in jaxpr.eqns:

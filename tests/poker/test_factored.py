@@ -11,6 +11,8 @@ from jaxgames import sweeps
 from jaxgames.games.leduc_poker import factored_leduc
 from jaxgames.poker import hand_table, river_poker, rivers
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 # Blockers, splits, hands in both ranges, and a hand that only one opponent's hand can meet.
 NARROW = {
     "pot": 100,

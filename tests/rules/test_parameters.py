@@ -16,6 +16,8 @@ from jaxgames.io.disk import read_npz, write_npz
 from jaxgames.rules.expressions import BINARY, UNARY
 from jaxgames.rules.tree import CHANCE
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 KUHN = jg.load("kuhn_poker")
 BET, ODDS = jg.parameter("bet", 1.0), jg.parameter("odds", 0.3)
 

@@ -24,6 +24,8 @@ from solvers.running.checkpoints import _checksum
 from solvers.running.identity import describe
 from solvers.running.pacing import Pace
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 KUHN, SOLVER = jg.load("kuhn_poker"), solvers.DCFR()
 
 

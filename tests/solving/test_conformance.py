@@ -17,6 +17,8 @@ from solvers.engine import paths
 from solvers.registry import SOLVERS
 from tests.resident.stand_in import DescribedCard
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 H100 = DescribedCard()
 # XLA's two backends take one game and a batch. The kernels take the solvers that are lanewise.
 LANEWISE = [name for name, make in SOLVERS.items() if getattr(make(), "lanewise", False)]
@@ -56,16 +58,24 @@ def stacked(*leaves):
     return jax.random.wrap_key_data(both) if is_key(leaves[0]) else jax.device_put(both)
 
 
+def small(solver):
+    """A learner's presets are for learning, which three steps will not do."""
+    # The presets' optimizers normalise gradients, which magnifies the rounding of a batch.
+    settings = {"optimizer": optax.sgd, "depth": 1, "width": 8, "memory": 512, "snapshots": 4}
+    settings |= dict.fromkeys(("episodes", "traversals", "simulations"), 16)
+    settings |= dict.fromkeys(("batch_size", "critic_batch_size"), 16)
+    settings |= dict.fromkeys(("updates", "average_updates", "critic_updates"), 1)
+    settings |= {"oracle_iterations": 2}
+    if isinstance(getattr(solver, "oracle", None), solvers.DQN):
+        settings["oracle"] = small(solver.oracle)
+    fields = {field.name for field in dataclasses.fields(solver)}
+    return dataclasses.replace(solver, **{k: v for k, v in settings.items() if k in fields})
+
+
 @functools.cache
 def by_hand(name):
     """A solver, and for both games its first state and its policy after three calls of ``step``."""
-    solver = SOLVERS[name]()
-    if hasattr(solver, "optimizer"):
-        # The presets' optimizers normalise gradients, which magnifies the rounding of a batch.
-        solver = dataclasses.replace(solver, optimizer=optax.sgd)
-    if hasattr(solver, "depth"):
-        # A second hidden layer only lengthens the compilation.
-        solver = dataclasses.replace(solver, depth=1)
+    solver = small(SOLVERS[name]())
     init = jax.jit(lambda game: solver.init(game, key=jax.random.key(0)))
 
     @jax.jit

@@ -8,6 +8,8 @@ import jaxgames as jg
 import solvers
 from solvers.protocol.keys import threefry_key, typed_key
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 GAME = jg.load("matching_pennies")
 GENERATORS = ["threefry2x32", "threefry4x32", "philox2x32", "philox4x32", "rbg", "unsafe_rbg"]
 

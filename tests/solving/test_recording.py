@@ -10,6 +10,8 @@ import solvers
 from solvers import Result, Status, TimedResult, Trace
 from solvers.engine.loop import Budget
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 RPS = jg.load("biased_rps")
 
 

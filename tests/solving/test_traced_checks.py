@@ -9,6 +9,8 @@ import jaxgames as jg
 import solvers
 from solvers import LinearSchedule, PowerSchedule, Status
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 GAME = jg.zero_sum(np.array([[2.0, -1], [-1, 1]]))
 # Player 0 has three actions, and then two.
 UNEVEN = jg.random_tree(0, depth=3, zero_sum=True)

@@ -14,6 +14,8 @@ from jaxgames.poker.sizes import UNKNOWN
 from jaxgames.rules.tree import CHANCE
 from tests.subgames.histories import Histories, random_policies
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 SPOT = {"pot": 100, "stack": 150, "ranges": ["AA,76s", "JTs"]}
 COARSE, FINE = {"flop": "50%", "river": "a"}, {"turn": "25%, a", "river": "a"}
 

@@ -10,6 +10,8 @@ import solvers
 from jaxgames.rules.tree import CHANCE, TERMINAL
 from tests.subgames.histories import Histories, random_policies
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 TREES, BLUEPRINTS = 12, 16
 
 

@@ -22,6 +22,8 @@ from solvers.learning.parts.memories import (
 from solvers.learning.parts.networks import Network
 from tests.learning.runs import KEY
 
+pytestmark = pytest.mark.usefixtures("unoptimized")
+
 TRIALS = 4000
 
 
