@@ -51,7 +51,7 @@ def run_plain(
     tile: Batch, budget: Budget, steps: Steps = take_steps, reversible: bool = False
 ) -> Result:
     """Solves one problem, or each of a batch under ``jax.vmap``."""
-    how = {"reversible": reversible, "mapped": tile.is_batched}
+    how: Any = {"reversible": reversible, "mapped": tile.is_batched}
     one: Callable = functools.partial(solve_one, budget=budget, steps=steps, **how)
     return (jax.vmap(one, (tile.axes,)) if tile.is_batched else one)(tile.problems)
 

@@ -8,7 +8,7 @@ import solvers
 from solvers import Status
 from tests.regularized.stepping import stepped
 
-pytestmark = pytest.mark.usefixtures("x64")
+pytestmark = pytest.mark.usefixtures("x64", "unoptimized")
 
 
 def random_game(seed, shape):

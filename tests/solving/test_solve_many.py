@@ -7,7 +7,7 @@ import pytest
 import jaxgames as jg
 import solvers
 
-pytestmark = pytest.mark.usefixtures("x64")
+pytestmark = pytest.mark.usefixtures("x64", "unoptimized")
 
 
 def mixed_games():

@@ -75,8 +75,8 @@ def cut_locked(game: Any, player: int, infoset: Any, sizes: Mapping[str, Any]) -
     assert cut.rows is not None  # With the sizes of its game, a subgame has the same actions.
     masks = [own[rows] & (rows >= 0) for own, rows in zip(game.locked, cut.rows, strict=True)]
     if not any(mask.any() for mask in masks):
-        cut = base.cut(player, infoset, sizes) if sizes else cut
-        return cut._replace(make=UnlockedSubgame(cut.make))
+        free = base.cut(player, infoset, sizes) if sizes else cut
+        return free._replace(make=UnlockedSubgame(free.make))
     if sizes:
         raise GameError(
             f"the subgame at {infoset!r} holds locks, so it takes no argument {min(sizes)!r}; "
