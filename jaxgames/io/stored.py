@@ -24,8 +24,8 @@ from jaxgames.tracing import is_visible
 VERSION = 1
 # A game with parameters has more to store. All else is still written as version 1.
 VERSION_WITH_PARAMETERS = 2
-# So has one with payoffs that float64 does not hold.
-VERSION_WITH_FRACTIONS = 3
+# So has one with payoffs that float64 does not hold, and a factored game, which names its deal.
+LATEST_VERSION = 3
 
 Arrays = dict[str, np.ndarray]
 
@@ -66,7 +66,7 @@ def check_format(header: Any, kind: str) -> None:
         raise GameError("the header is damaged")
     if (found := header.get("format", f"jaxgames {kind}")) != f"jaxgames {kind}":
         raise GameError(f"expected a {kind}, but the format of this file is {found!r}")
-    latest = VERSION_WITH_FRACTIONS if kind == "game" else VERSION
+    latest = LATEST_VERSION if kind == "game" else VERSION
     known = [text for n in range(1, latest + 1) for text in (n, str(n), f"{n}.0")]
     if (version := header.get("version", VERSION)) not in known:
         raise GameError(
@@ -102,11 +102,13 @@ def pack_game(game: Game) -> tuple[dict[str, Any], Arrays]:
     if (own := game.unlocked.parametrization) is not None:
         header["parameters"], more = _pack_parameters(own)
         header["version"], arrays = VERSION_WITH_PARAMETERS, arrays | more
+    if form == "factored":
+        header["version"] = LATEST_VERSION
     if was_rounded(game):
         given = given_numbers(game)
         arrays |= {name: x.astype(float) if x.dtype == object else x for name, x in given.items()}
         if given["payoffs"].dtype == object and (x := as_floats(given["payoffs"])).dtype == object:
-            header |= {"version": VERSION_WITH_FRACTIONS, "fractions": [*map(str, x.flat)]}
+            header |= {"version": LATEST_VERSION, "fractions": [*map(str, x.flat)]}
     return header, {name: np.asarray(array) for name, array in arrays.items()}
 
 
@@ -115,7 +117,8 @@ def unpack_game(header: Mapping[str, Any], arrays: Arrays, load: Callable[[str],
     given = {name: arrays[name] for name in ("payoffs", "chance") if name in arrays}
     arrays = {k: v.astype(np.float64) if v.dtype.kind == "f" else v for k, v in arrays.items()}
     try:
-        if (form := _FORMER_NAMES.get(header["form"], header["form"])) not in FORMS:
+        form = _FORMER_NAMES.get(header["form"], header["form"])
+        if not hasattr(FORMS.get(form), "from_stored"):
             raise GameError(
                 f"its form {form!r} is unknown: the file is damaged, or needs the "
                 "module that registers that form"

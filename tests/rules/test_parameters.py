@@ -322,8 +322,9 @@ def test_stored_games_keep_their_parameters(tmp_path):
         chex.assert_trees_all_equal(stored.with_parameters(**values), own.with_parameters(**values))
 
 
-def test_only_a_file_with_parameters_has_version_2(tmp_path):
-    for game, version in ((bluff(1, 0.5), 1), (KUHN, 2)):
+def test_a_file_has_the_earliest_version_that_holds_it(tmp_path):
+    factored = jg.load("leduc_poker(ranks=2, form=factored)")
+    for game, version in ((bluff(1, 0.5), 1), (factored, 3), (KUHN, 2)):
         jg.save_game(game, tmp_path / "g.npz")
         header, arrays = read_npz(tmp_path / "g.npz")
         assert header["version"] == version
@@ -332,6 +333,7 @@ def test_only_a_file_with_parameters_has_version_2(tmp_path):
         ({}, {"formula_steps": arrays["formula_steps"][::-1]}, "damaged"),
         ({}, {"parameter_values": np.ones(3)}, "damaged"),
         ({"parameters": {}}, {}, "damaged"),
+        ({"form": "forest"}, {}, "form 'forest' is unknown"),
     ):
         with (tmp_path / "g.npz").open("wb") as file:
             write_npz(file, header | new_header, arrays | new_arrays)
