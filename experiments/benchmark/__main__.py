@@ -1,6 +1,6 @@
 """Measures jaxgames beside each installed peer, and against the project's targets.
 
-Run it on an idle machine: it takes about 25 minutes on two cores, and 4 on a GPU. Install the
+Run it on an idle machine: it takes 15 to 25 minutes on two cores, and 4 on a GPU. Install the
 peers with ``python -m experiments.benchmark.peers.install``. A second run reuses the peers'
 figures, and ours if our code is unchanged; --fresh measures everything again. The exit status is 1
 if a measurement fails or a peer finds another NashConv.
