@@ -2,12 +2,13 @@
 
 from jaxgames.poker.cards import hand_strength, parse_cards, rivers
 from jaxgames.poker.grid import plot_hand_grid
-from jaxgames.poker.hand_tables import action_frequencies, card_table, hand_table, poker_summary
+from jaxgames.poker.hand_tables import action_frequencies, card_table, hand_table
 from jaxgames.poker.holdem import limit_holdem
 from jaxgames.poker.matches import BASELINES, head_to_head
 from jaxgames.poker.ranges import parse_range
 from jaxgames.poker.river import river_poker
 from jaxgames.poker.spots import postflop
+from jaxgames.poker.summary import poker_summary
 
 __all__ = [
     "BASELINES",

@@ -1,4 +1,4 @@
-"""A policy at one node of hold'em: tables by hand and by card, and a summary. Host side, NumPy."""
+"""A policy at one node of hold'em: tables by hand and by card. Host side, NumPy."""
 
 from typing import Any, NamedTuple
 
@@ -6,14 +6,12 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgames.core.game import Game
-from jaxgames.core.policy_checks import Policy, checked_policy
+from jaxgames.core.policy_checks import Policy
 from jaxgames.errors import GameError
 from jaxgames.poker.cards import CARD_NAMES, HAND_NAMES, format_board
 from jaxgames.poker.lines import RealBoard
-from jaxgames.poker.playing import Play, as_holdem
-from jaxgames.policies.plans import evaluate
+from jaxgames.poker.playing import Play
 from jaxgames.rules.tree import Labels
-from jaxgames.sweeps.gains import values_and_gains
 
 Columns = dict[str, np.ndarray]
 
@@ -175,40 +173,5 @@ def action_frequencies(game: Game, policy: Policy, node: str = "") -> dict[str, 
     return decision_at(game, policy, node).frequencies()
 
 
-def poker_summary(game: Game, policy: Policy, node: str = "") -> str | None:
-    """Values and exploitability in chips and as shares of the pot, and how the betting opens.
-
-    With a ``node``, it adds the frequencies there, and each player's equity and EV.
-
-    Returns:
-        A few lines of text; None unless ``game`` is one postflop game or river in factored form.
-    """
-    if (holdem := as_holdem(game)) is None:
-        return None
-    root, decision, pot = decision_at(game, policy, ""), decision_at(game, policy, node), holdem.pot
-    opening = _shares(root)
-    lines = [f"board {board_of(root)}, pot {pot:g}"]
-    policy = checked_policy(game, policy, distributions=False)
-    values, gains = map(np.asarray, evaluate(values_and_gains, game, policy))
-    for player, value in enumerate(values.tolist()):
-        lines.append(
-            f"player {player} ({('first', 'last')[player]} to act): value {value:+.4g} chips, "
-            f"takes {value + pot / 2:.4g} chips = {value / pot + 0.5:.2%} of the pot"
-        )
-    gap = float(gains.mean())
-    lines.append(f"exploitability: {gap:.3g} chips = {100 * gap / pot:.3g}% of the pot")
-    lines.append(f"at the root: {opening}")
-    if decision.node:
-        lines.append(f"after {' '.join(node.split())}: {_shares(decision)}")
-        for player, means in enumerate(map(decision.means, range(2))):
-            equity, ev = means["equity"], means["ev"]
-            lines.append(f"player {player} there: equity {equity:.2%}, EV {ev:.4g} chips")
-    return "\n".join(lines)
-
-
 def board_of(decision: Decision) -> str:
     return format_board(decision.play.lines.board_at(decision.deal).tolist())
-
-
-def _shares(decision: Decision) -> str:
-    return ", ".join(f"{label} {share:.1%}" for label, share in decision.frequencies().items())
