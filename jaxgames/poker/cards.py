@@ -94,6 +94,7 @@ CATEGORIES = (
     "straight flush",
 )
 _SET_BITS = 13
+_BOARDS_AT_ONCE = 32
 
 Integers = TypeVar("Integers", np.ndarray, jax.Array)
 
@@ -122,8 +123,12 @@ def hand_strength(cards: Integers) -> Integers:
 
 def strength_of(cards: Integers) -> Integers:
     """``hand_strength`` of cards that are known to be distinct."""
-    xp: Any = jnp if isinstance(cards, jax.Array) else np
-    clubs, diamonds, hearts, spades = suits = suit_sets(cards)
+    return _strength(suit_sets(cards))
+
+
+def _strength(suits: Sequence[Integers]) -> Integers:
+    xp: Any = jnp if isinstance(suits[0], jax.Array) else np
+    clubs, diamonds, hearts, spades = suits
     held = clubs | diamonds | hearts | spades
     pairs = (clubs & diamonds) | (hearts & spades) | ((clubs | diamonds) & (hearts | spades))
     trips = (clubs & diamonds & (hearts | spades)) | (hearts & spades & (clubs | diamonds))
@@ -182,6 +187,25 @@ def _highest_table(count: int) -> np.ndarray:
     return ranks
 
 
-def ranked(cards: Int[np.ndarray, "hands 7"]) -> Int[np.ndarray, " hands"]:
-    """The strengths of some hands, numbered from 1, so that they stay exact in float32."""
-    return 1 + np.unique(strength_of(cards), return_inverse=True)[1]
+def ranked(
+    boards: Int[np.ndarray, "boards 5"], holes: Int[np.ndarray, "hands 2"]
+) -> Int[np.ndarray, "boards hands"]:
+    """The strength of each hand on each board, or 0 where the two share a card.
+
+    The strengths that occur are numbered from 1, so that they stay exact in float32.
+    """
+    # Turn and river come in both orders, and most hands are in both ranges.
+    (on_boards, board), (in_holes, hole) = (
+        np.unique(suit_sets(cards), axis=1, return_inverse=True) for cards in (boards, holes)
+    )
+
+    def strengths(some: Int[np.ndarray, "4 _ 1"]) -> Int[np.ndarray, "_ _"]:
+        is_blocked = (some & in_holes[:, None]).any(axis=0)
+        return np.where(is_blocked, 0, _strength([*some | in_holes[:, None]]))
+
+    # A few boards at a time, so that the temporaries stay in the cache.
+    starts = range(0, on_boards.shape[1], _BOARDS_AT_ONCE)
+    parts = [strengths(on_boards[:, start : start + _BOARDS_AT_ONCE, None]) for start in starts]
+    occurring = np.unique(np.concatenate([[0], *map(np.unique, parts)])).astype(np.int32)
+    numbers = np.vstack([occurring.searchsorted(part).astype(np.int16) for part in parts])
+    return numbers[:, hole.ravel()][board.ravel()]

@@ -117,10 +117,7 @@ class Postflop(CardDeal):
         suits = runouts.abstract_suits(board)
         dealt = runouts.cards_of(with_suits(board, np.argsort(suits)), self.runouts[-1])
         boards, holes = with_suits(dealt, suits), with_suits(np.vstack(self.held), suits)
-        possible = ~(holes[:, :, None] == boards[:, None, None]).any(axis=(2, 3))
-        (board_of, hand), strength = np.nonzero(possible), np.zeros(possible.shape)
-        strength[possible] = ranked(np.hstack([holes[hand], boards[board_of]]))
-        return {"suits": suits, "boards": boards, "strength": strength}
+        return {"suits": suits, "boards": boards, "strength": ranked(boards, holes)}
 
     # The structure.
 

@@ -128,18 +128,14 @@ def river_poker(
 
 def _on_board(
     board: Any, listed: Float[np.ndarray, "2 1326"], ranges: Sequence[str]
-) -> tuple[Float[np.ndarray, "2 1326"], Float[np.ndarray, " 1326"], Int[np.ndarray, " 5"]]:
+) -> tuple[Float[np.ndarray, "2 1326"], Int[np.ndarray, " 1326"], Int[np.ndarray, " 5"]]:
     """The weights that a board leaves, the strengths on it, numbered from 1, and its cards."""
     cards = parse_cards(board)
     if len(cards) != 5:
         hint = f"; rivers({board!r}) lists the boards that follow" if len(cards) == 4 else ""
         raise GameError(f"a board has 5 cards, but {board!r} has {len(cards)}{hint}")
     check_ranges_on_board(ranges, listed, board)
-    possible = ~blocked_by(cards)
-    seven = np.hstack([HANDS[possible], np.tile(cards, (possible.sum(), 1))])
-    strength = np.zeros(len(HANDS))
-    strength[possible] = ranked(seven)
-    return listed * possible, strength, cards
+    return listed * ~blocked_by(cards), ranked(cards[None], HANDS)[0], cards
 
 
 @dataclasses.dataclass(frozen=True)
@@ -226,7 +222,7 @@ def _is_positive(value: Any) -> bool:
 class _RiverRules:
     betting: PublicTree
     deals: dict[tuple[int, int], float]
-    strength: list[float]
+    strength: list[int]
     stakes: list[float]
     num_players = 2
 
@@ -253,7 +249,7 @@ class _RiverRules:
 def _expanded(
     betting: PublicTree,
     ranges: Float[np.ndarray, "2 H"],
-    strength: Float[np.ndarray, " H"],
+    strength: Int[np.ndarray, " H"],
     stakes: Float[np.ndarray, " N"],
 ) -> Game:
     """The tree of a river. It has rows only for the hands that can be dealt."""

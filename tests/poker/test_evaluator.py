@@ -5,7 +5,15 @@ import jax
 import numpy as np
 import pytest
 
-from jaxgames.poker.cards import CARD_NAMES, CATEGORIES, hand_category, hand_strength, parse_cards
+from jaxgames.poker.cards import (
+    CARD_NAMES,
+    CATEGORIES,
+    HANDS,
+    hand_category,
+    hand_strength,
+    parse_cards,
+    ranked,
+)
 
 # From high card to straight flush, as in any table of poker probabilities.
 COUNTS = {
@@ -56,6 +64,17 @@ def test_order_and_ties_equal_treys(size):
     np.testing.assert_array_equal(
         np.unique(strengths, return_inverse=True)[1], np.unique(expected, return_inverse=True)[1]
     )
+
+
+def test_ranking_on_boards_numbers_the_strengths_of_the_hands_that_they_allow():
+    rng = np.random.default_rng(0)
+    boards = rng.permuted(np.tile(np.r_[0:24, 24:52:4], (70, 1)), axis=1)[:, :5]
+    boards, holes = np.vstack([boards, boards[:9, ::-1]]), HANDS[rng.integers(1326, size=300)]
+    seven = np.array([[[*board, *hole] for hole in holes] for board in boards])
+    possible = (np.diff(np.sort(seven)) > 0).all(axis=-1)
+    expected = np.zeros(possible.shape, int)
+    expected[possible] = 1 + np.unique(hand_strength(seven[possible]), return_inverse=True)[1]
+    np.testing.assert_array_equal(ranked(boards, holes), expected)
 
 
 def test_jax_equals_numpy_and_absent_cards_are_skipped():
