@@ -37,7 +37,7 @@ from solvers.engine.paths import cpu_options
 from solvers.protocol.hyperparameters import swept_shapes
 from solvers.protocol.result import Result, Status
 from solvers.protocol.solver import Solver
-from solvers.solving import checked_budget, checked_solver, solve
+from solvers.solving import checked_budget, checked_solver, checked_target, solve
 
 
 def solve_many(
@@ -45,7 +45,7 @@ def solve_many(
     solver: Solver | None = None,
     iterations: int | None = None,
     *,
-    target: float | None = None,
+    target: float | str | None = None,
     record_every: int | None = None,
     record_at: Sequence[float] | ArrayLike | None = None,
     measure: Measure | None = None,
@@ -61,7 +61,7 @@ def solve_many(
     games = list(games)
     chosen = [checked_solver(game, solver) for game in games]
     budgets = [
-        checked_budget(game, own, iterations, target, record_every, record_at)
+        checked_budget(game, own, iterations, checked_target(game, target), record_every, record_at)
         for game, own in zip(games, chosen, strict=True)
     ]
     groups: dict[Hashable, list[int]] = collections.defaultdict(list)

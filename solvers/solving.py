@@ -12,7 +12,6 @@ from jax.sharding import Mesh
 from jaxtyping import ArrayLike, PRNGKeyArray, Shaped
 
 import jaxgames as jg
-from jaxgames.core.abilities import is_divisible
 from jaxgames.errors import kind_of
 from jaxgames.tracing import is_traced, is_visible, nan_unless, tuned_for
 from solvers.engine.batch import Batch, flat_batch, unflattened
@@ -30,7 +29,7 @@ PATIENCE = 10
 # A weak prediction keeps most of the lead of the predictive variants on other games, and matches
 # the discounted ones on poker. docs/solvers.md has the measurements.
 DEFAULT_SOLVER = PDCFRPlus(alpha=2.3, gamma=3.0, prediction=0.15)
-DEFAULT_FOR_FLOPS = CompactDCFR()
+DEFAULT_FOR_SPOTS = CompactDCFR()
 
 
 def solve(
@@ -38,7 +37,7 @@ def solve(
     solver: Solver | None = None,
     iterations: int | None = None,
     *,
-    target: ArrayLike | None = None,
+    target: ArrayLike | str | None = None,
     record_every: int | None = None,
     record_at: Sequence[float] | ArrayLike | None = None,
     measure: Measure | None = None,
@@ -60,6 +59,7 @@ def solve(
             solver's budget, and ten times that with a ``target``. A run ends at 2**31 - 1 in all.
         target: Stop once ``solver.stopping_gap``, by default NashConv, is at most this. It is
             checked every ``record_every`` iterations, or else every ``solver.check_every``.
+            In hold'em, ``"0.3%"`` stops at that exploitability, as a share of each game's pot.
         record_every: Record NashConv this often in ``result.trace``, which otherwise holds only
             the last value.
         record_at: Or record after these numbers of iterations, which are rounded and sorted, and
@@ -72,7 +72,7 @@ def solve(
         mesh: The devices that share a batch, or the boards of one flop or turn.
             The default is wherever the batch lies.
     """
-    solver = checked_solver(game, solver)
+    solver, target = checked_solver(game, solver), checked_target(game, target)
     budget = checked_budget(game, solver, iterations, target, record_every, record_at)
     batch, shape = flat_batch(game, solver, state, key, target, measure)
     result = solve_batch(batch, budget, mesh)
@@ -106,12 +106,24 @@ def checked_solver(game: Any, solver: Any) -> Solver:
         raise jg.GameError(f"expected a Game or an Environment, not {kind_of(game)}")
     if solver is None:
         if isinstance(game, jg.Game):
-            return DEFAULT_FOR_FLOPS if is_divisible(game.unlocked) else DEFAULT_SOLVER
+            return DEFAULT_FOR_SPOTS if getattr(game.unlocked, "is_spot", False) else DEFAULT_SOLVER
         raise jg.GameError("an environment has no default solver; name a learner, such as NFSP()")
     if not isinstance(solver, Solver):
         raise TypeError(f"expected a solver such as solvers.CFR(), not {solver!r}")
     solver.check(game)
     return solver
+
+
+def checked_target(game: Any, target: Any) -> Any:
+    """The target as a number, if it is given in percent of the pot."""
+    if not any(isinstance(leaf, str) for leaf in jax.tree.leaves(target)):
+        return target
+    if not isinstance(target, str):
+        raise ValueError(f'give one target in percent of the pot, such as "0.3%", not {target!r}')
+    # Other games never load the poker package.
+    from jaxgames.poker.targets import nash_conv_target
+
+    return nash_conv_target(game, target)
 
 
 def checked_budget(

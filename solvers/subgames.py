@@ -66,7 +66,7 @@ def resolve(
     iterations: int | None = None,
     safe: bool = True,
     *,
-    target: ArrayLike | None = None,
+    target: ArrayLike | str | None = None,
     key: Any = None,
     **sizes: Any,
 ) -> ResolveResult:
@@ -84,7 +84,7 @@ def resolve(
         solver: As in ``solve``.
         iterations: As in ``solve``.
         safe: Whether to use the gadget. It needs two players and a constant sum.
-        target: As in ``solve``. It bounds the ``error``.
+        target: As in ``solve``. It bounds the ``error``. A percentage is of the subgame's pot.
         key: As in ``solve``.
         **sizes: Other bets and raises, as in ``jaxgames.subgame``. The result's ``policy`` is then
             both players' policy in the subgame, which is the result's ``game``.

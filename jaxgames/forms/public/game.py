@@ -63,6 +63,11 @@ class PublicGame(ParametrizedGame):
         return self.structure.deal.is_divisible
 
     @property
+    def is_spot(self) -> bool:
+        """Whether ``poker.postflop`` built this game, or the one that it is a part of."""
+        return self.structure.deal.kind == "postflop"
+
+    @property
     def way_to_a_tree(self) -> str:  # type: ignore[override]
         return self.structure.deal.way_to_a_tree
 
