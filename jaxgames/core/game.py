@@ -1,7 +1,7 @@
 """What every game offers. ``abilities`` has what only some forms do."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, Self, TypeVar, dataclass_transform
 
 import jax
@@ -14,6 +14,9 @@ from jaxgames.core.payoff_scale import has_constant_sum
 from jaxgames.core.structure import Structure, Treeplex
 from jaxgames.errors import GameError, kind_of, unknown_name
 from jaxgames.rules.tree import Labels, Tree
+
+# ``read(player, index)`` gives some rows of a dense policy, for a slice or an array of integers.
+RowReader = Callable[[int, Any], np.ndarray]
 
 
 class PayoffOperator(Protocol):
@@ -211,6 +214,10 @@ class Game:
     def complete(self, policy: tuple[Array, ...]) -> tuple[Array, ...]:
         """A dense policy with the rows that the game fixes filled in. Most games fix none."""
         return policy
+
+    def complete_rows(self, read: RowReader) -> RowReader:
+        """``complete`` on the host, for one game's policy that is read a few rows at a time."""
+        return read
 
     # Histories and stored files.
 

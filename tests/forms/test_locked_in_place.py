@@ -26,11 +26,6 @@ def random_policy(game, source):
     return tuple(w / w.sum(-1, keepdims=True) for w in weights)
 
 
-@pytest.fixture
-def in_place(monkeypatch):
-    monkeypatch.setattr(structure, "MIN_INFOSETS_IN_PLACE", 0)
-
-
 def test_both_layouts_agree(x64, monkeypatch):
     game, source = turn(bets="a"), np.random.default_rng(0)
     masks = [source.random(len(legal)) < 0.5 for legal in game.legal]
@@ -54,16 +49,16 @@ def test_both_layouts_agree(x64, monkeypatch):
             solver.policy(game, state),
         )
 
-    for least in (np.inf, 0):
-        monkeypatch.setattr(structure, "MIN_INFOSETS_IN_PLACE", least)
+    for kept in (False, True):
+        monkeypatch.setattr(structure, "keeps_layout", lambda _, kept=kept: kept)
         locked = LockedGame.on_base(structure.locked_structure(game.structure, masks), game, rows)
-        assert locked.structure.in_place == (least == 0)
+        assert locked.structure.in_place == kept
         # The two structures are equal, so each needs a function of its own.
         found.append(jax.jit(lambda *given: measured(*given))(locked, policy, noise))
     chex.assert_trees_all_close(*found, atol=1e-10)
 
 
-def test_locking_and_storing_list_nothing(in_place, monkeypatch, tmp_path):
+def test_locking_and_storing_list_nothing(monkeypatch, tmp_path):
     monkeypatch.setattr("jaxgames.core.structure.ROWS_AT_ONCE", 100)
     game = turn(raises="a")
     policy = jg.uniform_policy(game)

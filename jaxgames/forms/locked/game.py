@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxgames.core.abilities import ListsTerminals, Playable, Prunable, Storable, deep_reach, need
-from jaxgames.core.game import FORMS, Game, register_form
+from jaxgames.core.game import FORMS, Game, RowReader, register_form
 from jaxgames.core.numbers import check_batch_fits, check_distributions
 from jaxgames.core.policy_checks import TOLERANCE, Policy
 from jaxgames.errors import GameError
@@ -106,6 +106,13 @@ class LockedGame(Game):
             jnp.where(locked[:, None], given, rows)
             for locked, given, rows in zip(self.locked, self.probabilities, policy, strict=True)
         )
+
+    def complete_rows(self, read: RowReader) -> RowReader:
+        def completed(player: int, index: Any) -> np.ndarray:
+            given = np.asarray(self.probabilities[player])[index]
+            return np.where(self.locked[player][index][..., None], given, read(player, index))
+
+        return completed
 
     def build_operator(self) -> LockedOperator:
         weights = tuple(

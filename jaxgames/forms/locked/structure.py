@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxgames.core.structure import Structure, Treeplex
+from jaxgames.forms.public.structure import PublicStructure
 from jaxgames.layouts.locked import LockedLayout
 from jaxgames.layouts.ragged import RaggedSum, ragged_sum
 from jaxgames.layouts.regular import RegularLayout
@@ -95,11 +96,17 @@ class LockedStructure(Structure):
         return self.base.fingerprint, *self.locked
 
 
+def keeps_layout(base: Structure) -> bool:
+    """Whether locks leave the slots as they are. The kernel of a postflop spot needs that."""
+    if not isinstance(base, PublicStructure):
+        return False
+    size = sum(own.shape[0] for own in base.treeplexes)
+    return base.deal.kind == "postflop" or size >= MIN_INFOSETS_IN_PLACE
+
+
 def locked_structure(base: Structure, locked: Sequence[Bool[np.ndarray, " I"]]) -> LockedStructure:
     """Takes the ``locked`` infosets out of each player's paths."""
-    in_place = sum(map(len, locked)) >= MIN_INFOSETS_IN_PLACE and all(
-        isinstance(own.layout, RegularLayout) for own in base.treeplexes
-    )
+    in_place = keeps_layout(base)
     treeplexes = tuple(
         LockedTreeplex(own, rows, in_place) if rows.any() else own
         for own, rows in zip(base.treeplexes, locked, strict=True)
