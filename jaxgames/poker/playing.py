@@ -5,11 +5,12 @@ nothing. A vector over hands is in the order of the player's columns on the boar
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxgames.core.game import Game
 from jaxgames.core.numbers import check_distributions
@@ -24,6 +25,7 @@ from jaxgames.poker.cards import (
     format_cards,
 )
 from jaxgames.poker.lines import Lines, RealBoard
+from jaxgames.poker.runouts import Suits, hands_with_suits
 from jaxgames.rules.public_tree import DEAL
 
 Own = Float[np.ndarray, "T own"]
@@ -46,6 +48,49 @@ class Holdem(NamedTuple):
     @property
     def pot(self) -> float:
         return 2 * float(self.stakes[0])
+
+    def leads(self, street: int, board: int) -> Float[np.ndarray, "first second"]:
+        """How much more often each hand of player 0 beats each of player 1 than it loses to it."""
+        runouts, rivers = self.lines.runouts, [board]
+        here, start = runouts[street][board], self.lines.boards[street].shape[1]
+        for later in runouts[street + 1 :]:
+            above = set(rivers)
+            rivers = [river for river, runout in enumerate(later) if runout.above in above]
+        copies = np.array([runouts[-1][river].copies // here.copies for river in rivers])
+        total = sum(
+            count * _net_wins(*(own[rivers][copies == count] for own in self.strength))
+            for count in set(copies.tolist())
+        )
+        # A river that stands for others counts with the hands of each of their suits.
+        images = (np.ix_(*self._with_suits(suits)) for suits in here.symmetries)
+        return sum(total[image] for image in images) / (
+            len(here.symmetries) * math.perm(48 - start, 5 - start)
+        )
+
+    def _with_suits(self, suits: Suits) -> Iterator[Int[np.ndarray, " _"]]:
+        """Per player, the column of each hand after a change of the abstract suits."""
+        real = self.lines.suits[np.array(suits)[np.argsort(self.lines.suits)]]
+        for hands in self.lines.hands:
+            column = np.zeros(len(HANDS), int)
+            column[hands] = np.arange(len(hands))
+            yield column[hands_with_suits(hands, real)]
+
+
+def _net_wins(
+    first: Float[np.ndarray, "B first"], second: Float[np.ndarray, "B second"]
+) -> Int[np.ndarray, "first second"]:
+    """On how many boards each hand beats each other, less on how many it loses to it."""
+    # Small integers are several times as fast. A blocked hand has strength 0, and never loses.
+    wins = [own.astype(np.int16) for own in (first, second)]
+    loses = [np.where(own > 0, own, np.iinfo(np.int16).max) for own in wins]
+    total = np.zeros((first.shape[1], second.shape[1]), np.int32)
+    for start in range(0, len(first), most := np.iinfo(np.int8).max):
+        part = np.zeros(total.shape, np.int8)
+        for board in range(len(first))[start : start + most]:
+            part += (wins[0][board, :, None] > loses[1][board]).view(np.int8)
+            part -= (loses[0][board, :, None] < wins[1][board]).view(np.int8)
+        total += part
+    return total
 
 
 def as_holdem(game: Any) -> Holdem | None:
@@ -73,6 +118,9 @@ class Play:
         self._on_board = functools.lru_cache(maxsize=4)(self._read_board)
         compatible = compatible_hands()[np.ix_(*self.lines.hands)].astype(float)
         self._compatible = compatible.T, compatible
+        self._leads = functools.lru_cache(maxsize=2)(
+            lambda street, board: holdem.leads(street, board) * compatible
+        )
 
     def probabilities(self, node: int, deal: RealBoard) -> Float[np.ndarray, "H A"]:
         """What the mover does with each hand."""
@@ -105,10 +153,13 @@ class Play:
 
     def lead(self, player: int, deal: RealBoard, other: Other) -> Own:
         """The weight of the hands that each hand beats, less that of those that beat it."""
-        if deal.street + 1 < len(self.lines.boards):
-            return self._over_cards(player, deal, other, functools.partial(self.lead, player))
-        own, others = (self.holdem.strength[p][deal.board] for p in (player, 1 - player))
-        return other @ (np.sign(own - others[:, None]) * self._compatible[player])
+        leads = self._leads(deal.street, deal.board)
+        return -(other @ leads) if player else other @ leads.T
+
+    def values(self, player: int, nodes: Sequence[int], deal: RealBoard) -> Own:
+        """Each hand's payoff from some nodes on, summed over the other's ``weights`` at each."""
+        other = np.array([self.weights(node, deal)[1 - player] for node in nodes])
+        return self.winnings(player, nodes, deal, other)
 
     def winnings(self, player: int, tops: Sequence[int], deal: RealBoard, other: Other) -> Own:
         """Each hand's payoff from some nodes on, summed over the other's weights there."""
