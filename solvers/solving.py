@@ -106,7 +106,9 @@ def checked_solver(game: Any, solver: Any) -> Solver:
         raise jg.GameError(f"expected a Game or an Environment, not {kind_of(game)}")
     if solver is None:
         if isinstance(game, jg.Game):
-            return DEFAULT_FOR_SPOTS if getattr(game.unlocked, "is_spot", False) else DEFAULT_SOLVER
+            # Only that solver holds a player to locked frequencies.
+            is_spot = getattr(game.unlocked, "is_spot", False) or getattr(game, "frequencies", ())
+            return DEFAULT_FOR_SPOTS if is_spot else DEFAULT_SOLVER
         raise jg.GameError("an environment has no default solver; name a learner, such as NFSP()")
     if not isinstance(solver, Solver):
         raise TypeError(f"expected a solver such as solvers.CFR(), not {solver!r}")

@@ -2,7 +2,7 @@
 
 from jaxgames.poker.cards import hand_strength, parse_cards, rivers
 from jaxgames.poker.grid import plot_hand_grid
-from jaxgames.poker.hand_tables import action_frequencies, card_table, hand_table
+from jaxgames.poker.hand_tables import action_frequencies, card_table, hand_table, range_text
 from jaxgames.poker.holdem import limit_holdem
 from jaxgames.poker.matches import BASELINES, head_to_head
 from jaxgames.poker.ranges import parse_range
@@ -23,6 +23,7 @@ __all__ = [
     "plot_hand_grid",
     "poker_summary",
     "postflop",
+    "range_text",
     "river_poker",
     "rivers",
 ]

@@ -8,16 +8,19 @@ from jaxtyping import Float
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy
 from jaxgames.errors import GameError
-from jaxgames.poker.cards import CARD_NAMES, HAND_NAMES, format_board
+from jaxgames.poker.cards import CARD_NAMES, HAND_NAMES, HANDS, blocked_by, format_board
 from jaxgames.poker.lines import RealBoard
+from jaxgames.poker.moves import after_call
 from jaxgames.poker.playing import Play
+from jaxgames.poker.range_writing import format_range
+from jaxgames.rules.public_tree import PublicTree
 from jaxgames.rules.tree import Labels
 
 Columns = dict[str, np.ndarray]
 
 
 class Decision(NamedTuple):
-    """One node on one board, with each player's range after the line to it."""
+    """One node on one board, with each player's range after the line to it. Nobody need move."""
 
     play: Play
     node: int
@@ -26,11 +29,24 @@ class Decision(NamedTuple):
 
     @property
     def player(self) -> int:
-        return int(self.play.betting.player[self.node])
+        """Who moves; where nobody does, who moved last."""
+        return _in_view(self.play.betting, self.node)
 
     @property
     def actions(self) -> Labels:
-        return self.play.betting.actions(self.node)
+        betting = self.play.betting
+        return betting.actions(self.node) if betting.player[self.node] >= 0 else ()
+
+    def moves(self, player: int) -> bool:
+        return bool(self.play.betting.player[self.node] == player)
+
+    def paid(self, player: int) -> float:
+        """What a player has in the pot, with a bet that has not been called."""
+        betting, node = self.play.betting, self.node
+        if betting.labels[node] == "fold":
+            node = betting.parent[node]
+        matched = node if betting.player[node] == player else after_call(betting, node)
+        return float(self.play.holdem.stakes[matched])
 
     @property
     def probabilities(self) -> Float[np.ndarray, "H A"]:
@@ -41,6 +57,8 @@ class Decision(NamedTuple):
         return self.weights[player] * self.play.facing(player, self.weights[1 - player])
 
     def frequencies(self) -> dict[str, float]:
+        if not self.actions:
+            return {}
         reach = self.reach(self.player)
         shares = reach @ self.probabilities / reach.sum()
         return dict(zip(self.actions, shares.tolist(), strict=True))
@@ -50,15 +68,10 @@ class Decision(NamedTuple):
         play, node, deal, other = self.play, self.node, self.deal, self.weights[1 - player]
         hands, reach = play.lines.hands_at(deal, player), self.reach(player)
         live = np.argsort(hands)[reach[np.argsort(hands)] > 0]
-        facing, moves = play.facing(player, other)[live], player == self.player
-        children = play.betting.children[node]
-        tops = children if moves else (node,)
+        facing, moves = play.facing(player, other)[live], self.moves(player)
+        tops = play.betting.children[node] if moves else (node,)
         won = play.winnings(player, tops, deal, np.tile(other, (len(tops), 1)))[:, live]
-        # A player who has bet has as much in the pot as a call would match.
-        matched = (
-            node if moves else dict(zip(self.actions, children, strict=True)).get("call", node)
-        )
-        evs = won / facing + play.holdem.stakes[matched]
+        evs = won / facing + self.paid(player)
         columns = {
             "hand": np.array(HAND_NAMES)[hands[live]],
             "weight": self.weights[player][live],
@@ -66,7 +79,8 @@ class Decision(NamedTuple):
             "equity": (1 + play.lead(player, deal, other[None])[0, live] / facing) / 2,
         }
         if not moves:
-            return columns | {"ev": evs[0]}
+            has_folded = play.betting.labels[node] == "fold" and player == self.player
+            return columns | {"ev": np.zeros(len(live)) if has_folded else evs[0]}
         if self.actions[0] == "fold":
             evs[0] = 0  # Exactly, where the sum above leaves rounding.
         frequencies = self.probabilities[live].T.astype(float)
@@ -80,10 +94,18 @@ class Decision(NamedTuple):
         return {name: float(table["share"] @ table[name]) for name in list(table)[3:]}
 
 
-def decision_at(game: Game, policy: Policy, line: str, *, reached: bool = True) -> Decision:
-    """The decision after a line that names one card at each deal."""
+def _in_view(betting: PublicTree, node: int) -> int:
+    while betting.player[node] < 0:
+        node = betting.parent[node]
+    return int(betting.player[node])
+
+
+def decision_at(
+    game: Game, policy: Policy, line: str, *, reached: bool = True, anywhere: bool = True
+) -> Decision:
+    """The node after a line that names one card at each deal. See ``Lines.read``."""
     play = Play(game, policy)
-    node, cards = play.lines.read(line)
+    node, cards = play.lines.read(line, anywhere=anywhere)
     if any(len(own) > 1 for own in cards):
         raise GameError(f"the line {line!r} must name one card at each deal; see card_table")
     (deal,) = play.lines.deals(cards)
@@ -102,8 +124,10 @@ def hand_table(game: Game, policy: Policy, line: str = "", *, player: int | None
     Args:
         game: One game from ``postflop`` or ``river_poker``, which may be locked.
         policy: A policy of that game.
-        line: The betting and the cards so far, such as ``"check bet94 call 7d"``.
-        player: Whose hands to list; by default, those of the player who is to move.
+        line: The betting and the cards so far, such as ``"check bet94 call 7d"`` or
+            ``"x b50% c 7d"``. It may end where nobody moves, as after a call or a fold.
+        player: Whose hands to list. By default those of the player who is to move, or else of the
+            one who moved last.
 
     Returns:
         Columns by name, which ``pandas.DataFrame`` takes: ``hand``; its ``weight`` in the range at
@@ -133,8 +157,8 @@ def card_table(game: Game, policy: Policy, line: str, *, player: int | None = No
         of ``hand_table`` from ``equity`` on. A card that the line never follows has no row.
     """
     play = Play(game, policy)
-    node, cards = play.lines.read(line, open_ended=True)
-    player = checked_player(game, player, int(play.betting.player[node]))
+    node, cards = play.lines.read(line, open_ended=True, anywhere=True)
+    player = checked_player(game, player, _in_view(play.betting, node))
     if len(varied := [k - len(cards) for k, own in enumerate(cards) if len(own) > 1]) != 1:
         raise GameError(
             f"the line {line!r} must leave just one card open: end it where that card is dealt, "
@@ -155,6 +179,20 @@ def card_table(game: Game, policy: Policy, line: str, *, player: int | None = No
     return columns | {"share": columns["share"] / columns["share"].sum()}
 
 
+def range_text(game: Game, policy: Policy, line: str = "", *, player: int | None = None) -> str:
+    """The range with which a player comes to a node, as text such as ``"QQ+,A5s-A2s:0.5"``.
+
+    ``parse_range`` reads it back, and it keeps to the notation that PioSOLVER and postflop-solver
+    share. A class stands for those of its hands that the board allows. Weights are rounded to the
+    third digit of the largest. The arguments are those of ``hand_table``.
+    """
+    decision = decision_at(game, policy, line)
+    player, lines = checked_player(game, player, decision.player), decision.play.lines
+    weights = np.zeros(len(HANDS))
+    weights[lines.hands_at(decision.deal, player)] = decision.weights[player]
+    return format_range(weights, blocked_by(lines.board_at(decision.deal)))
+
+
 def checked_player(game: Game, player: int | None, mover: int) -> int:
     if player is None:
         return mover
@@ -170,7 +208,7 @@ def action_frequencies(game: Game, policy: Policy, node: str = "") -> dict[str, 
         policy: A policy of that game.
         node: The betting and the cards so far, such as ``"check bet50"``; by default, none.
     """
-    return decision_at(game, policy, node).frequencies()
+    return decision_at(game, policy, node, anywhere=False).frequencies()
 
 
 def board_of(decision: Decision) -> str:

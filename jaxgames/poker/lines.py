@@ -21,6 +21,7 @@ from jaxgames.poker.cards import (
     format_board,
     parse_cards,
 )
+from jaxgames.poker.moves import Moves, parse_move, split_line
 from jaxgames.poker.ranges import parse_range
 from jaxgames.poker.runouts import SAME_SUITS, Runout, hands_with_suits, with_suits
 from jaxgames.rules.public_tree import DEAL
@@ -50,45 +51,56 @@ class Lines:
     """The real cards of a game of hold'em.
 
     Attributes:
-        structure: Its betting and its infosets.
+        moves: Its betting, as players speak of it.
         hands: Per player, the hand in each column.
         boards: Per street, the cards of each board that the game keeps.
         runouts: What ``runouts`` says of those boards.
         suits: The real suit of each of the abstract ones in ``runouts``.
     """
 
-    structure: PublicStructure
+    moves: Moves
     hands: Sequence[Int[np.ndarray, " _"]]
     boards: Sequence[Int[np.ndarray, "_ _"]]
     runouts: Sequence[Sequence[Runout]]
     suits: Int[np.ndarray, " 4"]
 
-    def read(self, line: str, *, open_ended: bool = False) -> Line:
-        """The decision after a line. If ``open_ended``, a missing last card is any card."""
+    @property
+    def structure(self) -> PublicStructure:
+        return self.moves.structure
+
+    def read(self, line: str, *, open_ended: bool = False, anywhere: bool = False) -> Line:
+        """The decision after a line.
+
+        Args:
+            line: The moves, as players write them, and the cards.
+            open_ended: Whether a missing last card is any card.
+            anywhere: Whether the line may also end where nobody moves, as after a call.
+        """
         if not isinstance(line, str):
             raise GameError(f"a line is text such as 'check bet50', not {line!r}")
         betting, node = self.structure.tree, 0
         cards: list[tuple[int, ...]] = []
-        words = re.sub(r"\s*,\s*", ",", line.replace("/", " ")).split()
-        for word in self.structure.from_root(words, [CARD_NAMES[c] for c in self.boards[0][0]]):
-            if self._awaits_card(node):
+        shown = [CARD_NAMES[card] for card in self.boards[0][0]]
+        for word in self.moves.from_root(split_line(line), shown):
+            if betting.player[node] == DEAL:
                 cards.append(self._cards(word, line, cards))
                 node += 1
-                continue
-            choices = betting.actions(node) if betting.player[node] >= 0 else ()
-            if word.lower() not in choices:
-                raise GameError(
-                    f"the line {line!r} has {word!r} where the choices are "
-                    f"{', '.join(choices) or 'none'}"
-                )
-            node = betting.children[node][choices.index(word.lower())]
-        if self._awaits_card(node):
-            if not open_ended:
-                raise GameError(f"the line {line!r} lacks the {self._next_street(cards)} card")
-            return Line(node + 1, (*cards, self._cards(ANY_CARD, line, cards)))
-        if betting.player[node] < 0:
-            raise GameError(f"nobody moves after the line {line!r}: the betting is over")
-        return Line(node, tuple(cards))
+            else:
+                node = betting.children[node][self._action(node, word, line)]
+        is_open = anywhere and any(len(own) > 1 for own in cards)
+        if open_ended and betting.player[node] == DEAL and not is_open:
+            cards.append(self._cards(ANY_CARD, line, cards))
+            node += 1
+        if anywhere or betting.player[node] >= 0:
+            return Line(node, tuple(cards))
+        if betting.player[node] == DEAL and betting.player[node + 1] >= 0:
+            raise GameError(f"the line {line!r} lacks the {self._next_street(cards)} card")
+        raise GameError(f"nobody moves after the line {line!r}: the betting is over")
+
+    def actions_named(self, node: int, text: str) -> list[int]:
+        """All the actions at a decision that one move may mean; ``raise`` means every raise."""
+        words = split_line(text)
+        return self.moves.named(node, words[0]) if len(words) == 1 else []
 
     def deals(self, cards: Sequence[Sequence[int]]) -> list[RealBoard]:
         """Every runout that takes one of the allowed cards at each deal."""
@@ -148,7 +160,7 @@ class Lines:
 
     def read_pattern(self, player: int, pattern: str) -> tuple[Bool[np.ndarray, " 1326"], Line]:
         """The player's hands in a range, and the line after it."""
-        hands, _, rest = " ".join(re.sub(r"\s*,\s*", ",", pattern).split()).partition(" ")
+        hands, rest = _hands_and_line(pattern)
         node, cards = self.read(rest)
         if (mover := self.structure.tree.player[node]) != player:
             raise GameError(f"in {pattern!r} it is player {mover} who moves, not player {player}")
@@ -185,10 +197,13 @@ class Lines:
         abstract = np.array(self.runouts[street][board].symmetries)
         return self.suits[abstract[:, np.argsort(self.suits)]]
 
-    def _awaits_card(self, node: int) -> bool:
-        """Whether a card is dealt here, with betting to follow."""
-        players = self.structure.tree.player
-        return players[node] == DEAL and players[node + 1] >= 0
+    def _action(self, node: int, word: str, line: str) -> int:
+        if len(named := self.moves.named(node, word)) == 1:
+            return named[0]
+        if not (choices := self.moves.choices(node)):
+            raise GameError(f"the line {line!r} has {word!r} where the betting is over")
+        doubt = ", which is ambiguous," if named else ""
+        raise GameError(f"the line {line!r} has {word!r}{doubt} where the choices are {choices}")
 
     def _next_street(self, dealt: Sequence[Sequence[int]]) -> str:
         return "turn" if self.boards[len(dealt)].shape[1] == 3 else "river"
@@ -218,9 +233,8 @@ class RiverNames(DeckNames):
     @functools.cached_property
     def lines(self) -> Lines:
         hands, only = [np.arange(len(HANDS))] * 2, [[Runout(0, (), 1, (SAME_SUITS,))]]
-        return Lines(
-            self.structure, hands, [parse_cards(self.board or "")[None]], only, np.arange(4)
-        )
+        boards = [parse_cards(self.board or "")[None]]
+        return Lines(Moves(self.structure, self.tables), hands, boards, only, np.arange(4))
 
     @property
     def board(self) -> str | None:
@@ -251,7 +265,7 @@ class PostflopNames(Names):
             raise GameError("the games of this batch have different boards, and so different names")
         boards = [rivers[0, rows, : deal.start + k] for k, rows in enumerate(deal.rivers)]
         hands = [hands_with_suits(abstract, suits[0]) for abstract in deal.columns]
-        return Lines(self.structure, hands, boards, deal.runouts, suits[0])
+        return Lines(Moves(self.structure, self.tables), hands, boards, deal.runouts, suits[0])
 
     @property
     def shown(self) -> Labels:
@@ -298,5 +312,13 @@ def is_line(infoset: Any) -> bool:
     """Whether an infoset of hold'em is given without hands, by its line alone."""
     if not isinstance(infoset, str):
         return False
-    words = infoset.lower().replace("/", " ").split()
-    return not words or words[0].startswith(("check", "bet", "raise", "call", "fold", "all-in"))
+    words = split_line(infoset)
+    return not words or parse_move(words[0]) is not None
+
+
+def _hands_and_line(pattern: str) -> tuple[str, str]:
+    """The range ends at the first space that is not beside a comma, or at the first move."""
+    hands, _, line = " ".join(re.sub(r"\s*,\s*", ",", pattern).split()).partition(" ")
+    entries = hands.split(",")
+    count = next((k for k, entry in enumerate(entries) if entry and is_line(entry)), len(entries))
+    return ",".join(entries[:count]), " ".join([",".join(entries[count:]), line]).strip()

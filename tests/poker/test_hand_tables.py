@@ -8,7 +8,7 @@ import pytest
 
 import jaxgames as jg
 from jaxgames import poker
-from jaxgames.poker.cards import CARD_NAMES, HAND_NAMES
+from jaxgames.poker.cards import CARD_NAMES, HAND_NAMES, blocked_by
 from jaxgames.poker.grid import class_grid
 from jaxgames.poker.hand_tables import decision_at
 
@@ -126,7 +126,19 @@ def brute_force(game, line, player, hand):
 
 
 @pytest.mark.parametrize("player", [0, 1])
-@pytest.mark.parametrize("line", ["check bet50", "bet50 call Jd", "check check 7s check bet50"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "check bet50",
+        "bet50 call Jd",
+        "check check 7s check bet50",
+        "check bet50 call",
+        "bet50 fold",
+        "bet50 all-in call",
+        "bet50 all-in call 7d",
+        "check check 7s bet50 call",
+    ],
+)
 def test_a_table_equals_a_walk_over_the_real_cards(line, player):
     game, policy = played("turn")
     assert len(game.structure.deal.symmetries) == 6
@@ -181,6 +193,27 @@ def test_the_cards_average_to_the_action_before_them():
     assert {a: cards[a][cards["card"] == "7d"][0] for a in frequencies} == pytest.approx(
         frequencies
     )
+
+
+def test_after_an_all_in_the_cards_average_to_the_caller_s_equity():
+    game, policy = played("turn")
+    cards, hands = (table(game, policy, "b a c") for table in (poker.card_table, poker.hand_table))
+    assert hands["hand"][0] == "JsJh"
+    assert cards["share"] @ cards["equity"] == pytest.approx(hands["share"] @ hands["equity"])
+    with pytest.raises(jg.GameError, match="lacks the river card"):
+        poker.action_frequencies(game, policy, "x x")
+
+
+@pytest.mark.parametrize("line", ["", "b c", "b c As x", "x x Kh x x 9s a c"])
+def test_a_range_as_text_has_the_weights_of_the_table(line):
+    game, policy = played("flop")
+    board = poker.parse_cards(FLOP["board"] + "".join(read(line)[1]))
+    for player in range(2):
+        table = poker.hand_table(game, policy, line, player=player)
+        weights = poker.parse_range(poker.range_text(game, policy, line, player=player))
+        listed = [HAND_NAMES.index(hand) for hand in table["hand"]]
+        assert np.flatnonzero(weights * ~blocked_by(board)).tolist() == listed
+        np.testing.assert_allclose(weights[listed], table["weight"], atol=5e-3 * weights.max())
 
 
 @pytest.mark.parametrize("name", ["river", "tiny turn", "monotone flop"])
@@ -250,13 +283,12 @@ def test_a_lock_binds_just_what_it_names():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("check check", "lacks the turn card"),
         ("check check Jd", "Jd, which is on the board"),
         ("check check 2s check check 2s", "2s, which is on the board"),
         ("check check bet10", "'bet10' where the turn card comes"),
         ("check check 2s check check 1s", "'1s' where the river card comes"),
         ("check 2s", "'2s' where the choices are check, bet10"),
-        ("bet10 fold", "the betting is over"),
+        ("bet10 fold check", "the betting is over"),
         ("bet10 call 2s check check any", "card_table"),
         (None, "a line is text"),
     ],
