@@ -54,6 +54,12 @@ def parse_cards(text: str) -> Int[np.ndarray, " cards"]:
     return np.array(cards, np.int32)
 
 
+def parse_board(text: Any) -> Int[np.ndarray, " cards"]:
+    if not 3 <= len(cards := parse_cards(text)) <= 5:
+        raise GameError(f"a board has 3, 4 or 5 cards, but {text!r} has {len(cards)}")
+    return cards
+
+
 def format_cards(cards: Iterable[int]) -> str:
     return "".join(CARD_NAMES[card] for card in cards)
 

@@ -13,7 +13,7 @@ from jaxtyping import Float
 from jaxgames.errors import GameError
 from jaxgames.forms.public.game import PublicGame
 from jaxgames.forms.public.structure import PublicStructure, Tables
-from jaxgames.poker.cards import parse_cards
+from jaxgames.poker.cards import parse_board
 from jaxgames.poker.dealing import Postflop
 from jaxgames.poker.footprint import Footprint
 from jaxgames.poker.ranges import ANY_HAND, check_ranges_on_board, parse_range
@@ -91,9 +91,7 @@ def _planned(**spot: Any) -> tuple[PublicStructure, Callable[[], Tables], Tables
     """Checks all the arguments of ``postflop``, and does all but rank the showdowns."""
     if not isinstance(spot["board"], str):
         raise GameError(f"postflop: board is one text such as 'QsJh2h', not {spot['board']!r}")
-    board = parse_cards(spot["board"])
-    if not 3 <= len(board) <= 5:
-        raise GameError(f"a board has 3, 4 or 5 cards, but {spot['board']!r} has {len(board)}")
+    board = parse_board(spot["board"])
     pot, stack = (checked_number(name, spot[name], positive=True) for name in ("pot", "stack"))
     street, sizes = len(board) - 3, {name: spot[name] for name in PostflopSizing._fields}
     if sizes["chip"] is None and not (pot.is_integer() and stack.is_integer()):
@@ -101,7 +99,8 @@ def _planned(**spot: Any) -> tuple[PublicStructure, Callable[[], Tables], Tables
     sizing = PostflopSizing().changed(sizes, street, first_donk=street + 1)
     if not isinstance(spot["merge_suits"], bool):
         raise GameError(f"postflop: merge_suits is true or false, not {spot['merge_suits']!r}")
-    ranges = _ranges(spot["ranges"], spot["board"])
+    ranges = checked_ranges(spot["ranges"])
+    check_ranges_on_board(spot["ranges"], ranges, spot["board"])
     terms = Terms.opening(pot, stack, *_rake(spot["rake"], spot["rake_cap"]))
     betting, stakes, rakes = terms.unfold(sizing.offers, terms.spot(street))
     deal = Postflop.of(board, ranges, spot["merge_suits"])
@@ -123,11 +122,9 @@ def _rake(rake: Any, cap: Any) -> tuple[float, float]:
     return share, most
 
 
-def _ranges(texts: Any, board: str) -> Float[np.ndarray, "2 1326"]:
+def checked_ranges(texts: Any) -> Float[np.ndarray, "2 1326"]:
     if isinstance(texts, str) or not isinstance(texts, Sequence) or len(texts) != 2:
         raise GameError(f"postflop: ranges must list one range per player, not {texts!r}")
     if not all(isinstance(text, str) for text in texts):
         raise GameError(f"postflop: each of the ranges is one text, as 'QQ+,AKs', not {texts!r}")
-    ranges = np.stack([parse_range(text) for text in texts])
-    check_ranges_on_board(texts, ranges, board)
-    return ranges
+    return np.stack([parse_range(text) for text in texts])

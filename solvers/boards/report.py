@@ -1,0 +1,143 @@
+"""Deals a report's boards out to the devices, and gathers their rows. Host side."""
+
+import contextlib
+import queue
+import sys
+import threading
+import warnings
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from jaxgames.io.disk import PathLike
+from jaxgames.memory import host_memory
+from jaxgames.poker.hand_tables import Columns
+from jaxgames.poker.reports import COLUMNS
+from jaxgames.tracing import default_device
+from solvers.boards.plan import Plan
+from solvers.boards.records import Records, Row
+from solvers.boards.rows import row_finder
+
+_MOST_NAMED = 5
+
+
+class Report(NamedTuple):
+    """A row for each board of the plan, in its order."""
+
+    plan: Plan
+    rows: dict[str, Row]
+
+    @property
+    def columns(self) -> Columns:
+        numbers = [row.numbers for row in self.rows.values()]
+        first = [*self.rows], [*self.plan.weights.values()], self.plan.shares
+        return dict(zip(COLUMNS, map(np.array, first), strict=False)) | {
+            name: np.array([own[name] for own in numbers]) for name in numbers[0]
+        }
+
+    @property
+    def missed(self) -> list[str]:
+        return [board for board, row in self.rows.items() if row.missed]
+
+    def caveats(self) -> list[str]:
+        """What a reader of the columns might otherwise take for granted."""
+        sentences = []
+        if missed := self.missed:
+            most = max(self.rows[board].iterations for board in missed)
+            sentences.append(
+                f"the target of {self.plan.identity['target']} was missed on {_some(missed)}; "
+                f"allow more than {most:,} iterations"
+            )
+        if undealt := self.plan.undealt:
+            sentences.append(f"there is no row for {_some(undealt)}: the ranges cannot be dealt")
+        return sentences
+
+    def warn(self) -> None:
+        for sentence in self.caveats():
+            warnings.warn(sentence, stacklevel=3)
+
+
+def _some(boards: Sequence[str]) -> str:
+    others = len(boards) - _MOST_NAMED
+    return ", ".join(boards[:_MOST_NAMED]) + (f" and {others:,} more" if others > 0 else "")
+
+
+def report_on(
+    spot: Any,
+    boards: Any,
+    target: Any,
+    folder: PathLike | None,
+    solver: Any,
+    iterations: int | None,
+    progress: bool,
+) -> Report:
+    """See ``poker.board_report``."""
+    plan, records, rows = Plan.of(spot, boards, target, solver, iterations), None, {}
+    if folder is not None:
+        records = Records(folder, plan.identity, [*COLUMNS[3:], *plan.actions])
+        for board in plan.weights:
+            row = records.get(board)
+            if row and not (row.missed and row.iterations < plan.budget.iterations):
+                rows[board] = row
+            else:
+                records.check_writable(board)
+    left = [board for board in plan.weights if board not in rows]
+    bar = tqdm(
+        total=len(plan.weights),
+        initial=len(rows),
+        unit="board",
+        disable=not (progress and left),
+        # A log file keeps every redraw, so it gets fewer.
+        mininterval=0.1 if sys.stderr.isatty() else 10,
+        miniters=1,
+        smoothing=0,
+        dynamic_ncols=True,
+    )
+    with bar, contextlib.closing(_solved(plan, left, records)) as solved:
+        for board, row in solved:
+            rows[board] = row
+            bar.update()
+    return Report(plan, {board: rows[board] for board in plan.weights})
+
+
+def _solved(plan: Plan, boards: Sequence[str], records: Records | None) -> Any:
+    """Each board with its row, as soon as a device has found and saved it."""
+    if not boards:
+        return
+    stop, idle, x64 = threading.Event(), queue.SimpleQueue[Any](), jax.config.jax_enable_x64
+    find_row = row_finder(plan, stop)
+    for device in (devices := _devices(plan)):
+        idle.put(device)
+
+    def work(board: str) -> tuple[str, Row]:
+        device = idle.get()
+        try:
+            # Other threads do not see the caller's settings.
+            with jax.default_device(device), jax.enable_x64(x64):
+                row = find_row(board)
+        finally:
+            idle.put(device)
+        if records:
+            records.save(board, row)
+        return board, row
+
+    pool = ThreadPoolExecutor(len(devices))
+    try:
+        for done in as_completed([pool.submit(work, board) for board in boards]):
+            yield done.result()
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _devices(plan: Plan) -> list[Any]:
+    """All local ones. Those of a CPU share its memory, so only as many as fit."""
+    devices = jax.local_devices(backend=default_device().platform)
+    if devices[0].platform != "cpu":
+        return devices
+    each = max(own.memory(getattr(plan.solver, "bits", 32)) for own in plan.shapes.values())
+    return devices[: int(np.clip(host_memory()[0] / each, 1, len(devices)))]

@@ -1,0 +1,105 @@
+"""The ``report`` command: one spot of hold'em on many boards."""
+
+import argparse
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import jaxgames as jg
+from jaxgames import loading, specification
+from jaxgames.io.disk import check_output, naming, read_text
+from jaxgames.io.spreadsheet import write_columns
+from jaxgames.plotting.figures import save_figure
+from solvers import registry
+from solvers.cli.printing import columns, note, print_json
+
+# Without a folder, a report of more boards than this says that nothing is kept.
+_FEW_BOARDS = 10
+
+
+def report(arguments: argparse.Namespace) -> None:
+    """Solve a spot of hold'em on many boards."""
+    # Other commands do not load the poker package.
+    from jaxgames.poker.reports import totals
+    from solvers.boards.report import report_on
+
+    spot, boards = loading.read_spot(arguments.game), _boards(arguments)
+    _check_outputs(arguments)
+    solver = arguments.solver and _solver(arguments.solver)
+    if arguments.checkpoint is None and len(boards) > _FEW_BOARDS:
+        note("a report that is stopped can resume only with --checkpoint DIR")
+    how = arguments.target, arguments.checkpoint, solver, arguments.iterations, not arguments.quiet
+    found = report_on(spot, boards, *how)
+    table = found.columns
+    try:
+        if arguments.table is not None:
+            write_columns(table, arguments.table)
+        if arguments.plot is not None:
+            save_figure(jg.poker.plot_board_report(table), arguments.plot)
+    finally:
+        # A full disk should not also cost the figures of the run.
+        if arguments.json:
+            lists = {name: column.tolist() for name, column in table.items()}
+            facts = {"pot": found.plan.pot, "table": lists, "totals": totals(table)}
+            print_json(facts | {"missed": found.missed, "notes": found.caveats()})
+        else:
+            print(_as_text(found, totals(table), every_row=arguments.table is None))
+    for sentence in found.caveats():
+        note(f"warning: {sentence}")
+
+
+def _boards(arguments: argparse.Namespace) -> list[str] | dict[str, float]:
+    from jaxgames.poker.boards import flops, parse_boards
+
+    given = " ".join(arguments.boards)
+    if given.isdecimal() and len(given) < 10:
+        return flops(int(given), seed=arguments.seed or 0)
+    if arguments.seed is not None:
+        raise jg.GameError("--seed chooses a sample of flops, so it needs a number: --boards 100")
+    if given.lower() == "all":
+        return flops()
+    if os.path.exists(given):
+        with naming(given):
+            return parse_boards(read_text(given))
+    try:
+        return parse_boards(given)
+    except jg.GameError as error:
+        raise jg.GameError(
+            f"--boards takes all, a number, a file that exists, or boards; but {error}"
+        ) from None
+
+
+def _solver(spec: str) -> Any:
+    try:
+        return specification.build(spec, registry.SOLVERS, kind="solver")
+    except TypeError as error:
+        raise jg.GameError(f"solver {spec}: {error}") from None
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
+    for path, kind in ((arguments.table, "table"), (arguments.plot, "figure")):
+        if path is not None:
+            check_output(path, kind)  # type: ignore[arg-type]
+            listed = " ".join(arguments.boards)
+            if os.path.isfile(listed) and os.path.isfile(path) and os.path.samefile(listed, path):
+                raise jg.GameError(f"{path}: this is an input of the command; name another file")
+
+
+def _as_text(found: Any, total: Mapping[str, float], *, every_row: bool) -> str:
+    table, pot = found.columns, found.plan.pot
+
+    def cell(name: str, number: float) -> str:
+        if name == "exploitability":
+            return f"{number / pot:z.2%}"
+        return format(number, {"weight": ".5g", "share": ".2%", "ev": "z.2f"}.get(name, "z.1%"))
+
+    last = {"weight": table["weight"].sum(), "share": 1.0, **total}
+    shown = slice(None if every_row else 0)
+    cells = [["board", *table["board"][shown], f"all {len(found.rows):,}"]]
+    for name, number in last.items():
+        texts = [name, *(cell(name, own) for own in table[name][shown]), cell(name, number)]
+        width = max(map(len, texts))
+        cells.append([text.rjust(width) for text in texts])
+    cells.append(["", *["missed" * row.missed for row in found.rows.values()][shown], ""])
+    title = f"Player 0, first to act. EV is in chips; exploitability is of the pot of {pot:g}."
+    return f"{title}\n{columns(zip(*cells, strict=True))}"
