@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 COLUMNS = ("board", "weight", "share", "equity", "ev", "exploitability")
 
 _MOST_NAMED = 60
-_SYMBOLS = str.maketrans("cdhs", "♣♦♥♠")
 # By the length of the board's longest suit.
 _TEXTURES = {"rainbow": "#e69f00", "two of a suit": "#0072b2", "three or more": "#222222"}
 
@@ -100,8 +99,7 @@ def plot_board_report(report: Mapping[str, Any]) -> "Figure":
     tops, axes = figure.subplots(2, 3, sharex="col", sharey="row", **shape)
     if is_named:
         order, edges = np.arange(len(cards)), np.arange(len(cards) + 1.0)
-        labels = [format_board(own).translate(_SYMBOLS) for own in cards.tolist()]
-        axes[0].set_yticks(order + 0.5, labels)
+        axes[0].set_yticks(order + 0.5, [*map(format_board, cards.tolist())], family="monospace")
         lines = edges
     else:
         high = cards.max(axis=1) // 4
@@ -128,6 +126,7 @@ def plot_board_report(report: Mapping[str, Any]) -> "Figure":
         ax.set_yticks(lines if not is_named else middles, minor=True)
         ax.grid(which="major" if is_named else "minor", axis="y", color="0.9", linewidth=0.8)
         ax.set_axisbelow(True)
+        ax.locator_params(axis="x", nbins=4)
         for length, (texture, colour) in enumerate(_TEXTURES.items(), 1):
             if (own := longest == length).any():
                 numbers = columns[name][order][own]
@@ -137,7 +136,8 @@ def plot_board_report(report: Mapping[str, Any]) -> "Figure":
     for ax in axes[::2]:
         ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     figure.suptitle("Player 0, first to act, by board")
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=7, frameon=False)
+    style: dict[str, Any] = {"ncols": 7, "frameon": False, "markerscale": (30 / size) ** 0.5}
+    figure.legend(handles.values(), handles, loc="outside lower center", **style)
     return figure
 
 
