@@ -115,13 +115,19 @@ def measure_spot(spec: str) -> Any:
     return _call_with_spot(measure_postflop, spec)
 
 
-def _call_with_spot(function: Callable[..., Any], path: PathLike) -> Any:
+def read_spot(path: PathLike) -> dict[str, Any]:
+    """The arguments of ``postflop`` in a file, not yet checked."""
     with naming(path):
+        suffix_of(path, (_SPOT,))
         try:
-            spot = tomllib.loads(read_text(path))
+            return tomllib.loads(read_text(path))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise GameError(
                 f'this is not TOML, whose lines are like pot = 180 and bets = "50%": {error}'
             ) from None
-        call = specification.Call("postflop", (), spot)
+
+
+def _call_with_spot(function: Callable[..., Any], path: PathLike) -> Any:
+    call = specification.Call("postflop", (), read_spot(path))
+    with naming(path):
         return specification.build(call, {"postflop": function}, kind="game")

@@ -4,9 +4,9 @@ import argparse
 import math
 from collections.abc import Callable
 
+from solvers.cli.boards import report
 from solvers.cli.concepts import CONCEPTS
 from solvers.cli.inspecting import convert, evaluate, info, list_names
-from solvers.cli.poker import PercentOfPot
 from solvers.cli.solving import compare, solve
 
 _GAME = 'a name or file: leduc_poker, "kuhn_poker(players=3)", game.efg, "openspiel:..."'
@@ -16,6 +16,7 @@ _EXAMPLES = """examples:
   jaxgames solve game.efg --target 1e-4 --out policy.csv
   jaxgames solve game.nfg --concept all-nash
   jaxgames solve spot.toml --target 0.3% --node "check bet94 call 7d"
+  jaxgames report spot.toml --boards 100 --checkpoint flops --plot flops.png
   jaxgames compare leduc_poker --solver cfr --solver "mmd(alpha=0.1)" --plot race.png
 """
 
@@ -48,6 +49,8 @@ def build_parser() -> argparse.ArgumentParser:
     own = _with_game(add("compare", compare))
     own.add_argument("--solver", action="append", required=True, help="give it once per solver")
     _with_run(own)
+
+    _with_boards(add("report", report))
 
     own = _with_game(add("eval", evaluate))
     own.add_argument("policy", metavar="POLICY", help="a .json, .csv or .npz file")
@@ -106,6 +109,26 @@ def _with_node(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--table", metavar="FILE", help="write that node's table as .csv")
 
 
+def _with_boards(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("game", metavar="SPOT", help="a .toml file, whose board is left aside")
+    add(
+        "--boards",
+        nargs="+",
+        required=True,
+        help="all, a number of flops to draw, boards such as QsJh2h, or a file of boards",
+    )
+    add("--seed", type=_whole(0), metavar="S", help="which flops to draw (0)")
+    add("--target", type=_gap, default="0.5%", metavar="EPS", help="for each board (0.5%%)")
+    add("--iterations", type=_whole(0), metavar="N", help="the most to run on each board")
+    add("--solver", help='such as "compact_dcfr(bits=16)"')
+    add("--checkpoint", metavar="DIR", help="keep each board's row here, and resume from there")
+    add("--table", metavar="FILE", help="write the rows as .csv, and print only their totals")
+    add("--plot", metavar="FILE", help="draw the report as .png, .svg or .pdf")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--quiet", action="store_true", help="show no progress bar")
+
+
 def _with_concept(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("solution concepts, for any payoffs")
     add = group.add_argument
@@ -154,10 +177,10 @@ def _positive(text: str) -> float:
     return number
 
 
-def _gap(text: str) -> float | PercentOfPot:
+def _gap(text: str) -> float | str:
     if not 0 <= (number := _number(text.removesuffix("%"))) < math.inf:
         raise argparse.ArgumentTypeError(f"expected a number of at least 0, not {text!r}")
-    return PercentOfPot(number) if text.endswith("%") else number
+    return text if text.endswith("%") else number
 
 
 def _number(text: str) -> float:

@@ -15,9 +15,10 @@ import jaxgames as jg
 import solvers
 from jaxgames.io.tables import PayoffTable, even_score
 from solvers import Status
-from solvers.cli import answers, inputs, poker, reports
+from solvers.cli import answers, inputs, reports
 from solvers.cli.printing import Facts, print_json
 from solvers.cli.reports import RunFailed
+from solvers.solving import checked_target
 
 _SHARED_WITH_SOLVERS = "target", "iterations", "out"
 _OF_SOLVERS = "solver", "checkpoint", "explain", "plot", "against", "node", "player", "table"
@@ -46,7 +47,7 @@ class Concept(NamedTuple):
 def solve_for_concept(arguments: argparse.Namespace) -> None:
     """What ``solve`` does when it is given ``--concept``."""
     game = inputs.compiled(inputs.load_game(arguments), "--concept")
-    arguments.target = poker.nash_conv_target(game, arguments.target)
+    arguments.target = checked_target(game, arguments.target)
     inputs.check_out(game, arguments)
 
     concept, facts = arguments.concept, _find(game, arguments)

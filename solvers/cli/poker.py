@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,28 +14,16 @@ from solvers.cli import inputs
 from solvers.cli.printing import Facts, columns, note
 
 
-class PercentOfPot(NamedTuple):
-    """A target for the exploitability, before the pot is known."""
-
-    percent: float
-
-
 def is_holdem(game: Any) -> bool:
     """Whether this is one game of hold'em with a row for each hand, which may be locked."""
     return isinstance(game, jg.Game) and getattr(game.unlocked, "board", None) is not None
 
 
-def nash_conv_target(game: Any, target: PercentOfPot | float | None) -> float | None:
-    if not isinstance(target, PercentOfPot):
-        return target
-    if not is_holdem(game):
-        raise jg.GameError("a target in percent of the pot needs one postflop or river_poker game")
-    return 2 * target.percent / 100 * _pot(game)
-
-
 def exploitability(game: Any, nash_conv: float) -> str:
     """NashConv as poker players state it."""
-    return f"exploitability {100 * nash_conv / 2 / _pot(game):.3g}% of the pot"
+    from jaxgames.poker.targets import pot_of
+
+    return f"exploitability {100 * nash_conv / 2 / pot_of(game):.3g}% of the pot"
 
 
 def check_options(game: Any, arguments: argparse.Namespace) -> None:
@@ -122,7 +110,3 @@ def _open_cards(game: Any, node: str) -> int:
     """At how many deals a line allows several cards. It must be a line of the game."""
     line = game.unlocked.names.lines.read(node, open_ended=True)
     return sum(len(cards) > 1 for cards in line.cards)
-
-
-def _pot(game: Any) -> float:
-    return 2 * float(np.asarray(game.unlocked.stakes)[0])

@@ -23,6 +23,7 @@ from solvers.cli.reports import RunFailed
 from solvers.engine.resident.backend import INSTALL
 from solvers.running.checkpoints import latest_iteration
 from solvers.running.runner import TimedResult, run
+from solvers.solving import checked_target
 
 
 def solve(arguments: argparse.Namespace) -> None:
@@ -34,7 +35,7 @@ def solve(arguments: argparse.Namespace) -> None:
     game = inputs.load_game(arguments)
     solver = inputs.build_solver(arguments.solver, game)
     name = arguments.solver or _name_of(solver)
-    arguments.target = poker.nash_conv_target(game, arguments.target)
+    arguments.target = checked_target(game, arguments.target)
     _check_outputs(game, solver, arguments)
     if (footprint := measure_spot(arguments.game)) is not None:
         footprint.check(getattr(solver, "bits", 32))
@@ -157,7 +158,7 @@ def _cce_gaps(game: jg.Game, solver: Any, state: Any) -> jax.Array:
 def compare(arguments: argparse.Namespace) -> None:
     """Run several solvers on one game, and draw NashConv against iterations and time."""
     game = inputs.compiled(inputs.load_game(arguments), "compare")
-    arguments.target = poker.nash_conv_target(game, arguments.target)
+    arguments.target = checked_target(game, arguments.target)
     solvers = {spec: inputs.build_solver(spec, game) for spec in arguments.solver}
     plot = _unused_name() if arguments.plot is None and not arguments.json else arguments.plot
     if plot is not None:
