@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy
@@ -17,6 +17,10 @@ from jaxgames.rules.public_tree import PublicTree
 from jaxgames.rules.tree import Labels
 
 Columns = dict[str, np.ndarray]
+
+
+class NeverReached(GameError):
+    """The policy never plays a line."""
 
 
 class Decision(NamedTuple):
@@ -37,6 +41,11 @@ class Decision(NamedTuple):
         betting = self.play.betting
         return betting.actions(self.node) if betting.player[self.node] >= 0 else ()
 
+    @property
+    def blocked(self) -> Bool[np.ndarray, " 1326"]:
+        """The hands that hold a card of the board."""
+        return blocked_by(self.play.lines.board_at(self.deal))
+
     def moves(self, player: int) -> bool:
         return bool(self.play.betting.player[self.node] == player)
 
@@ -51,6 +60,12 @@ class Decision(NamedTuple):
     @property
     def probabilities(self) -> Float[np.ndarray, "H A"]:
         return self.play.probabilities(self.node, self.deal)
+
+    def range(self, player: int) -> Float[np.ndarray, " 1326"]:
+        """A player's ``weights``, by real hand."""
+        weights = np.zeros(len(HANDS))
+        weights[self.play.lines.hands_at(self.deal, player)] = self.weights[player]
+        return weights
 
     def reach(self, player: int) -> Float[np.ndarray, " H"]:
         """For each of a player's hands, the weight of the deals that come here with it."""
@@ -70,7 +85,7 @@ class Decision(NamedTuple):
         live = np.argsort(hands)[reach[np.argsort(hands)] > 0]
         facing, moves = play.facing(player, other)[live], self.moves(player)
         tops = play.betting.children[node] if moves else (node,)
-        won = play.winnings(player, tops, deal, np.tile(other, (len(tops), 1)))[:, live]
+        won = play.values(player, tops, deal)[:, live]
         evs = won / facing + self.paid(player)
         columns = {
             "hand": np.array(HAND_NAMES)[hands[live]],
@@ -111,7 +126,7 @@ def decision_at(
     (deal,) = play.lines.deals(cards)
     decision = Decision(play, node, deal, play.weights(node, deal))
     if reached and not decision.reach(0).any():
-        raise GameError(f"this policy never reaches the node {line!r}")
+        raise NeverReached(f"this policy never reaches the node {line!r}")
     return decision
 
 
@@ -174,7 +189,7 @@ def card_table(game: Game, policy: Policy, line: str, *, player: int | None = No
             card = CARD_NAMES[play.lines.board_at(deal)[varied[0]]]
             rows.append({"card": card, "share": share, **by_board[deal.board]})
     if not rows:
-        raise GameError(f"this policy never reaches the node {line!r}")
+        raise NeverReached(f"this policy never reaches the node {line!r}")
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     return columns | {"share": columns["share"] / columns["share"].sum()}
 
@@ -187,10 +202,9 @@ def range_text(game: Game, policy: Policy, line: str = "", *, player: int | None
     third digit of the largest. The arguments are those of ``hand_table``.
     """
     decision = decision_at(game, policy, line)
-    player, lines = checked_player(game, player, decision.player), decision.play.lines
-    weights = np.zeros(len(HANDS))
-    weights[lines.hands_at(decision.deal, player)] = decision.weights[player]
-    return format_range(weights, blocked_by(lines.board_at(decision.deal)))
+    return format_range(
+        decision.range(checked_player(game, player, decision.player)), decision.blocked
+    )
 
 
 def checked_player(game: Game, player: int | None, mover: int) -> int:

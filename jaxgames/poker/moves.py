@@ -142,8 +142,8 @@ class Moves:
 
     def choices(self, node: int) -> str:
         """The actions at a node, with the sizes of the bets, for an error."""
-        sized = (self.described(node, k) for k, _ in enumerate(self.structure.tree.children[node]))
-        return ", ".join(sized).replace("%)", "% of the pot)", 1)
+        count = len(self.structure.tree.children[node])
+        return ", ".join(self.described(node, action) for action in range(count))
 
     def described(self, node: int, action: int) -> str:
         """An action's label, and the size of a bet as a share of the pot."""
@@ -151,7 +151,7 @@ class Moves:
         if label in _PASSIVE or self._stakes is None:
             return label
         share = self._bet(node, action).size("%")
-        return f"{label} ({round(share, int(share < 100)):g}%)"
+        return f"{label} ({round(share, int(share < 100)):g}% pot)"
 
     def from_root(self, words: Sequence[str], shown: Sequence[str]) -> Sequence[str]:
         """``PublicStructure.from_root``, for moves in any spelling."""

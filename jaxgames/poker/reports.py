@@ -11,7 +11,7 @@ from jaxgames.io.disk import PathLike
 from jaxgames.plotting.figures import new_figure
 from jaxgames.poker.boards import BoardList
 from jaxgames.poker.cards import RANKS, format_board
-from jaxgames.poker.grid import _colours as action_colours
+from jaxgames.poker.grid import action_colours
 from jaxgames.poker.hand_tables import Columns
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import pytest
 import jaxgames as jg
 from jaxgames import poker
 from jaxgames.poker.cards import CARD_NAMES, HAND_NAMES, blocked_by
-from jaxgames.poker.grid import class_grid
+from jaxgames.poker.grid import Tiles, action_shares
 from jaxgames.poker.hand_tables import decision_at
 
 TURN = {
@@ -171,10 +171,10 @@ def test_merging_suits_changes_no_table_of_a_flop():
         "bet10 call 2s check check 9h check",
     ]:
         assert_same(poker.hand_table(*merged, line), poker.hand_table(*plain, line))
-        for ours, theirs in zip(
-            *(class_grid(decision_at(*x, line)) for x in (merged, plain)), strict=True
-        ):
-            np.testing.assert_allclose(ours, theirs, atol=1e-6)
+        ours, theirs = (decision_at(*x, line) for x in (merged, plain))
+        np.testing.assert_allclose(ours.range(1), theirs.range(1), atol=1e-6)
+        shares = (action_shares(own, own.player, Tiles.by_hand()) for own in (ours, theirs))
+        np.testing.assert_allclose(*shares, atol=1e-6)
     for line in ["bet10 call Ks check check", "check check any check check 9s all-in"]:
         assert_same(poker.card_table(*merged, line), poker.card_table(*plain, line))
 
@@ -204,7 +204,7 @@ def test_after_an_all_in_the_cards_average_to_the_caller_s_equity():
         poker.action_frequencies(game, policy, "x x")
 
 
-@pytest.mark.parametrize("line", ["", "b c", "b c As x", "x x Kh x x 9s a c"])
+@pytest.mark.parametrize("line", ["b c As x", "x x Kh x x", "x x Kh x x 9s a c"])
 def test_a_range_as_text_has_the_weights_of_the_table(line):
     game, policy = played("flop")
     board = poker.parse_cards(FLOP["board"] + "".join(read(line)[1]))

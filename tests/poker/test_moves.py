@@ -79,13 +79,13 @@ def test_no_card_and_no_range_is_a_move():
     [
         (
             "b",
-            r"'b', which is ambiguous, .* check, bet18 \(32.7% of the pot\), bet41 \(74.5%\)$",
+            r"'b', which is ambiguous, .* check, bet18 \(32.7% pot\), bet41 \(74.5% pot\)$",
         ),
         ("b50%", "'b50%' where the choices are check, bet18"),
         ("b33", "'b33' where the choices"),
         ("b3x", "'b3x' where the choices"),
         ("b1000%", "'b1000%' where the choices"),
-        ("b33% r", r"ambiguous, .* fold, call, raise54 \(39.6% of the pot\), all-in \(420%\)"),
+        ("b33% r", r"ambiguous, .* fold, call, raise54 \(39.6% pot\), all-in \(420% pot\)"),
         ("b33% r2.5x", "'r2.5x' where the choices"),
         ("b33% b", "'b' where the choices"),
         # To a player these are check-call and check-raise, by one player.

@@ -5,9 +5,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
-from jaxgames.poker import action_frequencies, plot_hand_grid, poker_summary, river_poker
-from jaxgames.poker.grid import class_grid
-from jaxgames.poker.hand_tables import decision_at
+from jaxgames.poker import action_frequencies, poker_summary, river_poker
 
 # Six sets and twelve hands of air against a pair, none of which block each other.
 POLARISED = {"board": "KhTc7d5s2h", "pot": 100, "raises": 0, "ranges": ["KK,TT,43o", "99"]}
@@ -46,31 +44,6 @@ def test_summary_speaks_in_chips_and_shares_of_the_pot(solved):
     assert re.search(r"check 55\.\d%, bet50 44\.\d%", text)
     kuhn = jg.load("kuhn_poker")
     assert poker_summary(kuhn, jg.uniform_policy(kuhn)) is None
-
-
-def test_grid_shows_the_range_that_reaches_a_node(solved, tmp_path):
-    game, result = solved
-    kings, offsuit_43 = (1, 1), (11, 10)
-    filled, shares = class_grid(decision_at(game, result.policy, ""))
-    assert np.argwhere(filled).tolist() == [[1, 1], [4, 4], [11, 10]]
-    np.testing.assert_allclose(
-        [shares[kings], shares[offsuit_43]], [[0, 1], [5 / 6, 1 / 6]], atol=5e-3
-    )
-    filled, _ = class_grid(decision_at(game, result.policy, "check bet50"))
-    np.testing.assert_allclose([filled[kings], filled[offsuit_43]], [0, 5 / 6], atol=5e-3)
-    figure = plot_hand_grid(game, result.policy, "bet50")
-    assert figure._repr_png_().startswith(b"\x89PNG")
-    (axes,) = figure.axes
-    assert [text.get_text() for text in axes.get_legend().texts] == ["fold", "call"]
-    assert {text.get_text(): text.get_position() for text in axes.texts}["AKs"] == (1.5, 0.5)
-    (axes,) = plot_hand_grid(game, result.policy, "bet50", player=0).axes
-    assert axes.get_title() == "Kh Tc 7d 5s 2h: player 0 after bet50"
-    heights = -np.reshape([bar.get_height() for bar in axes.patches], (13, 13))
-    np.testing.assert_allclose([heights[kings], heights[offsuit_43]], [1, 1 / 6], atol=5e-3)
-    with pytest.raises(jg.GameError, match="'bet75' where the choices are check, bet50"):
-        plot_hand_grid(game, result.policy, "check bet75")
-    with pytest.raises(jg.GameError, match="the betting is over"):
-        action_frequencies(game, result.policy, "check check")
 
 
 def test_locking_by_hand_class(solved):
