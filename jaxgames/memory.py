@@ -1,4 +1,4 @@
-"""How much memory this process may use, and the refusal of a job that needs more. Host side."""
+"""The memory and cores that this process may use, and the refusal of a job that needs more."""
 
 import functools
 import math
@@ -28,6 +28,10 @@ def host_memory() -> tuple[float, str]:
         (_container_limit(Path("/")), "this container"),
         (_address_space_left(), "this process, under its ulimit,"),
     )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def check_fits(needed: float, what: str, advice: str, *, on_host: bool = False) -> None:

@@ -135,6 +135,11 @@ def is_divisible(game: object) -> bool:
     return getattr(game, "is_divisible", False)
 
 
+def is_spot(game: object) -> bool:
+    """Whether this is a game from ``poker.postflop``, which may be locked. Those have a kernel."""
+    return getattr(getattr(game, "unlocked", game), "is_spot", False)
+
+
 def way_to_a_stored_game(game: object) -> str:
     """What an error adds, where a stored policy or run is for other moves than this game has."""
     return getattr(getattr(game, "unlocked", game), "way_to_a_stored_game", "")

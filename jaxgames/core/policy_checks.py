@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Integer
 
 from jaxgames.core.abilities import count_names
+from jaxgames.core.deferred import DeferredPolicy
 from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.numbers import Place, check_distributions, is_distribution
 from jaxgames.errors import GameError
@@ -38,10 +39,22 @@ def check_can_list_names(game: Game, *, rows_only: bool = False) -> None:
 
 
 def checked_policy(
-    game: Game, policy: Any, *, distributions: bool = True, batched: bool = True
-) -> tuple[Float[Array, "*batch I A"], ...]:
-    """The policy as arrays. A traced row that is no distribution becomes NaN."""
+    game: Game,
+    policy: Any,
+    *,
+    distributions: bool = True,
+    batched: bool = True,
+    deferred: bool = False,
+) -> Any:
+    """The policy as a tuple of arrays. A traced row that is no distribution becomes NaN.
+
+    If ``deferred``, a ``DeferredPolicy`` of the right shapes is returned as it is.
+    """
     check_is_game(game)
+    if isinstance(policy, DeferredPolicy):
+        if deferred and policy.shapes == tuple(own.shape for own in game.treeplexes):
+            return policy
+        policy = tuple(policy)
     sized = isinstance(policy, tuple | list) or np.ndim(policy) > 0
     if not sized or len(policy) != game.num_players:
         given = f"{len(policy)} items" if sized else f"a {type(policy).__name__}"

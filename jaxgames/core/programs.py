@@ -24,33 +24,42 @@ def device_of(tree: Any) -> Any:
 
 
 def run_compiled(function: Callable, *arguments: Any, options: Options = (), **static: Any) -> Any:
-    """``function(*arguments, **static)`` under ``jit``, with those options for the compiler."""
+    """``function(*arguments, **static)`` under ``jit``, with those options for the compiler.
+
+    With ``donates=True`` the program takes over the memory of the first argument.
+    """
     with jax.default_device(device_of(arguments)):
         program, tables = program_for(function, arguments, options, **static)
         return program(*tables, *arguments)
 
 
-def program_for(function: Callable, arguments: tuple, options: Options, **static: Any) -> tuple:
+def program_for(
+    function: Callable, arguments: tuple, options: Options, donates: bool = False, **static: Any
+) -> tuple:
     """A jitted function, and the tables that it takes before such arguments."""
-    program = _jitted(function, options, **static)
+    program = _jitted(function, options, donates, **static)
     if EMBEDS_TABLES and runs_now(arguments):
         traced = program.trace(*arguments)
         if any(table.nbytes > MAX_EMBEDDED_BYTES for table in traced.jaxpr.consts):
-            return _with_tables(traced.jaxpr, traced.out_tree, options)
+            return _with_tables(traced.jaxpr, traced.out_tree, options, donates)
     return program, ()
 
 
 @functools.cache
-def _jitted(function: Callable, options: Options, **static: Any) -> Any:
-    return jax.jit(functools.partial(function, **static), compiler_options=dict(options))
+def _jitted(function: Callable, options: Options, donates: bool, **static: Any) -> Any:
+    given = (0,) * donates
+    return jax.jit(
+        functools.partial(function, **static), donate_argnums=given, compiler_options=dict(options)
+    )
 
 
 @functools.lru_cache(maxsize=64)
-def _with_tables(closed: Any, outputs: Any, options: Options) -> tuple:
+def _with_tables(closed: Any, outputs: Any, options: Options, donates: bool) -> tuple:
     def program(tables: dict[int, Any], *arguments: Any) -> Any:
         consts = [tables.get(k, small) for k, small in enumerate(closed.consts)]
         results = jax.core.eval_jaxpr(closed.jaxpr, consts, *jax.tree.leaves(arguments))
         return outputs.unflatten(results)
 
     tables = {k: x for k, x in enumerate(closed.consts) if x.nbytes > MAX_EMBEDDED_BYTES}
-    return jax.jit(program, compiler_options=dict(options)), (jax.device_put(tables),)
+    jitted = jax.jit(program, donate_argnums=(1,) * donates, compiler_options=dict(options))
+    return jitted, (jax.device_put(tables),)

@@ -43,6 +43,7 @@ from jaxgames.poker.cards import (
     ranked,
 )
 from jaxgames.poker.footprint import Footprint, check_rivers
+from jaxgames.poker.kernel import measuring
 from jaxgames.poker.lines import PostflopNames, is_line
 from jaxgames.poker.runouts import SAME_SUITS, Runout, Suits, hands_with_suits, with_suits
 from jaxgames.poker.sizes import UNKNOWN, PostflopSizing, Terms
@@ -90,6 +91,7 @@ class Postflop(CardDeal):
         "write g for e in raises"
     )
     cards, suits = CARD_NAMES, len(SUITS)
+    values_and_gains = staticmethod(measuring.values_and_gains)
 
     @classmethod
     def of(
@@ -211,26 +213,31 @@ class Postflop(CardDeal):
 
     # The numbers.
 
-    def prior(self, tree: PublicTree, tables: Tables) -> Prior:
-        ranges, suits, boards = (tables[name] for name in ("ranges", "suits", "boards"))
-        held = []
-        for own, hands in zip(ranges, self.columns, strict=True):
+    def opening(self, tables: Tables) -> tuple[list[Any], list[Any]]:
+        """Per player, each hand's real cards and its weight; in NumPy, if the tables are.
+
+        The product of two hands' weights is the probability that they are dealt, if they can be.
+        """
+        ranges, suits, board = tables["ranges"], tables["suits"], tables["boards"][0, : self.start]
+        cards, weights = [_real_cards(own, suits) for own in self.held], []
+        for own, hands, held in zip(ranges, self.columns, cards, strict=True):
             # The mean over equivalent hands changes no weight, but shares a derivative out evenly.
             alike = np.stack([hands_with_suits(hands, s) for s in self.symmetries])
-            mean, cards = (
-                own[_real_hands(alike, suits)].mean(axis=0),
-                _real_cards(HANDS[hands], suits),
-            )
-            blocks = (cards[:, :, None] == boards[:, None, None]).any(axis=2)
-            blocked = (blocks[rivers, :, : self.start + k] for k, rivers in enumerate(self.rivers))
-            held.append([mean / mean.sum() * ~street.any(axis=-1) for street in blocked])
-        total = times(times(held[0][0], self.compatible(1, ranges.dtype)), held[1][0].T)
+            mean = own[_real_hands(alike, suits)].mean(axis=0)
+            weights.append(mean / mean.sum() * ~(held[:, :, None] == board).any(axis=(1, 2)))
+        total = (weights[0][:, None] * self.compatible(1, ranges.dtype) * weights[1]).sum(1).sum()
+        return cards, [own / total**0.5 for own in weights]
+
+    def prior(self, tree: PublicTree, tables: Tables) -> Prior:
+        cards, opening = self.opening(tables)
+        blocks = [(own[:, :, None] == tables["boards"][:, None, None]).any(axis=2) for own in cards]
         weights = []
-        for number, street in enumerate(self.runouts):
+        for number, (street, rivers) in enumerate(zip(self.runouts, self.rivers, strict=True)):
             copies = np.array([[board.copies] for board in street])
-            chance = (copies / math.perm(48 - self.start, number)).astype(total.dtype)
             # Each player bears a root of the chance.
-            weights.append(tuple(own[number] * jnp.sqrt(chance / total) for own in held))
+            root = np.sqrt(copies / math.perm(48 - self.start, number)).astype(opening[0].dtype)
+            free = (~own[rivers, :, : self.start + number].any(axis=-1) for own in blocks)
+            weights.append(tuple(own * root * x for own, x in zip(opening, free, strict=True)))
         return Prior(weights=tuple(weights))
 
     def facing(self, prior: Prior, player: int, reach: Other) -> Own:
@@ -374,13 +381,11 @@ def _locate(game: Any, player: int, infoset: Any) -> tuple[Site, Int[np.ndarray,
     return Site(game.treeplexes, node, deal.board), deal.suits
 
 
-def _real_cards(
-    cards: Int[np.ndarray | Array, "..."], suits: Real[Array, " 4"]
-) -> Int[Array, "..."]:
+def _real_cards(cards: Int[np.ndarray | Array, "..."], suits: Real[Any, " 4"]) -> Int[Any, "..."]:
     """``with_suits`` for suits that may be traced."""
     return cards // 4 * 4 + suits.astype(jnp.int32)[cards % 4]
 
 
-def _real_hands(hands: Int[np.ndarray, "..."], suits: Real[Array, " 4"]) -> Int[Array, "..."]:
+def _real_hands(hands: Int[np.ndarray, "..."], suits: Real[Any, " 4"]) -> Int[Any, "..."]:
     cards = _real_cards(HANDS[hands], suits)
-    return jnp.asarray(HAND_OF)[cards[..., 0], cards[..., 1]]
+    return cards.__array_namespace__().asarray(HAND_OF)[cards[..., 0], cards[..., 1]]

@@ -3,18 +3,21 @@
 Each public function takes one game or a batch, with one policy or a batch of them.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxgames.core.abilities import deep_reach
+from jaxgames.core.abilities import deep_reach, is_spot
+from jaxgames.core.deferred import DeferredPolicy
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy, checked_policy
+from jaxgames.core.programs import run_compiled
 from jaxgames.errors import GameError
 from jaxgames.policies.plans import evaluate
+from jaxgames.policies.weighted import vectors_of
 from jaxgames.sweeps import underflow, vectors
 from jaxgames.sweeps.down_across_up import (
     across,
@@ -48,6 +51,8 @@ class BestResponse(NamedTuple):
 
 def expected_values(game: Game, policy: Policy) -> Float[Array, "*batch P"]:
     """Each player's expected payoff."""
+    if is_spot(game):
+        return measure_spot(game, policy)[0]
     return evaluate(_expected_values, game, checked_policy(game, policy))
 
 
@@ -91,6 +96,8 @@ def best_response(
 
 def deviation_gains(game: Game, policy: Policy) -> Float[Array, "*batch P"]:
     """What each player would gain by switching to a best response. Never negative."""
+    if is_spot(game):
+        return measure_spot(game, policy)[1]
     return evaluate(_deviation_gains, game, checked_policy(game, policy))
 
 
@@ -102,6 +109,16 @@ def nash_conv(game: Game, policy: Policy) -> Float[Array, "*batch"]:
 def exploitability(game: Game, policy: Policy) -> Float[Array, "*batch"]:
     """The mean of the deviation gains."""
     return deviation_gains(game, policy).mean(-1)
+
+
+def measure_spot(game: Game, policy: Policy) -> tuple[Float[Array, "*batch 2"], ...]:
+    """The values and the deviation gains in a game from ``postflop``, which has its own way."""
+    base: Any = game.unlocked
+    function = base.structure.deal.values_and_gains
+    policy = checked_policy(game, policy, deferred=not game.batch_shape)
+    if isinstance(policy, DeferredPolicy):
+        return run_compiled(function, game, vectors_of(game, policy), normalized=False)
+    return evaluate(function, game, policy, static=(True,))
 
 
 def _expected_values(game: Game, policies: Vectors) -> Float[Array, " P"]:

@@ -5,6 +5,6 @@
 3. ``paths``: the choice of a device, a backend and the width of a tile.
 4. ``threads``: a batch in the host's memory is cut into chunks, which the cores share.
 5. ``tiles``: in one program, each device gets a share, and solves it a tile at a time.
-6. ``backends``: XLA solves a tile, or on a GPU one of two kernels, ``on_chip`` and ``resident``.
+6. ``backends``: XLA solves a tile, or a kernel does: ``postflop``, ``on_chip`` or ``resident``.
 7. ``loop``: blocks of the solver's steps, and the result.
 """

@@ -38,6 +38,7 @@ class Backend(NamedTuple):
         platform: The only platform on which it is asked, if any.
         extra_bytes: ``extra_bytes(tile, device)`` is the memory that each game needs beyond XLA's.
             The tile then narrows to fit, so such a backend must take any width.
+        is_for: ``is_for(game)`` tells the only games about which it is asked.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Backend(NamedTuple):
     run: Callable[[Batch, Budget], Result]
     platform: str | None = None
     extra_bytes: Callable[[Batch, Any], int] | None = None
+    is_for: Callable[[Any], bool] = lambda game: True
 
 
 def run_plain(

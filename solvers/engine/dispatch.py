@@ -11,30 +11,67 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
+from jaxgames.core.abilities import is_spot
 from jaxgames.core.programs import run_compiled
 from jaxgames.layouts.boards import boards_over
 from jaxgames.memory import check_fits
-from jaxgames.tracing import is_traced, tuned_for
+from jaxgames.policies.plans import policy_bytes
+from jaxgames.policies.weighted import WeightedPolicy, Weights
+from jaxgames.tracing import is_traced, is_visible, runs_now, tuned_for
 from solvers.engine.backends import run_plain
 from solvers.engine.batch import Batch, flattened, unflattened
 from solvers.engine.derivatives import held_leaves, with_derivative
-from solvers.engine.loop import Budget
+from solvers.engine.loop import Budget, Problem
 from solvers.engine.paths import AnyMesh, Route, choose, pays_to_hand_back
 from solvers.engine.threads import Chunks, hand_back, run_in_threads
 from solvers.engine.tiles import Tiling, needs_audit, run_sharded, run_tiles
 from solvers.protocol.result import Result
+from solvers.protocol.tabular import TabularSolver
 
 # A record is an iteration and a NashConv, and the loop holds two copies.
 RECORD_BYTES = 16
+# Past this, a policy is built only on demand, and a run keeps one copy of its state.
+LARGE_POLICY_BYTES = 2**26
 
 
 def solve_batch(batch: Batch, budget: Budget, mesh: AnyMesh | None = None) -> Result:
     """Solves one problem or a flat batch, as suits the transformations around the call."""
     if is_traced(batch):
         return _differentiable((batch.mapped, batch.treedef, budget, mesh), *batch.leaves)
+    if is_large(batch, mesh):
+        return solve_large(batch, budget)
     if mesh is not None and not (batch.is_batched or batch.is_one_divisible_game):
         warnings.warn("mesh has no effect: devices share a batch, a flop or a turn", stacklevel=3)
     return _routed(batch, budget, mesh)
+
+
+def is_large(batch: Batch, mesh: AnyMesh | None) -> bool:
+    """Whether this is one spot whose policy is worth leaving in the state that it comes from."""
+    game, solver = batch.problems.game, batch.problems.solver
+    if batch.is_batched or mesh is not None or not is_spot(game):
+        return False
+    if getattr(type(solver), "policy_weights", None) in (None, TabularSolver.policy_weights):
+        return False
+    return policy_bytes(game) >= LARGE_POLICY_BYTES and is_visible(batch) and runs_now(batch)
+
+
+def solve_large(batch: Batch, budget: Budget, *, donates: bool = False) -> Result:
+    """``solve_batch`` where ``is_large`` holds. If it ``donates``, it uses up the given state."""
+    route, problem = choose(batch), batch.problems
+    _check_trace_fits(batch, budget, route)
+    tiling = Tiling(route.backend, 1, needs_audit(problem))
+    arguments = problem.state, problem._replace(state=None), budget
+    result = run_compiled(
+        _without_policy, *arguments, options=route.options, donates=donates, tiling=tiling
+    )
+    weights = Weights(problem.game, problem.solver.policy_weights(result.state))  # type: ignore[attr-defined]
+    return dataclasses.replace(result, policy=WeightedPolicy(weights))
+
+
+def _without_policy(state: Any, problem: Problem, budget: Budget, *, tiling: Tiling) -> Result:
+    leaves, treedef = jax.tree.flatten(problem._replace(state=state))
+    alone = Batch(tuple(leaves), (False,) * len(leaves), treedef)
+    return dataclasses.replace(run_tiles(alone, budget, tiling=tiling), policy=None)
 
 
 def _routed(batch: Batch, budget: Budget, mesh: AnyMesh | None) -> Result:

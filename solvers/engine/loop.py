@@ -22,6 +22,8 @@ from solvers.protocol.tabular import TabularSolver
 
 # ``steps(solver, game, state, count)`` is the state after ``count`` more steps.
 Steps = Callable[[Solver, Any, Any, Int[Array, ""]], Any]
+# ``assess(solver, game, state)`` gives the values and the deviation gains of the state's policy.
+Assess = Callable[[Solver, Any, Any], tuple[Array, Array]]
 # ``measure(game, solver, state)`` gives the caller's own numbers about one game, by name.
 Measure = Callable[[Any, Any, Any], Mapping[str, Any]]
 
@@ -108,10 +110,18 @@ class Budget:
         return Blocks(ends[-1], steps, record)
 
 
-def solve_one(problem: Problem, budget: Budget, steps: Steps, **how: Any) -> Result:
+def assess_policy(solver: Solver, game: jg.Game, state: Any) -> tuple[Array, Array]:
+    if isinstance(solver, TabularSolver):
+        return sweeps.values_and_gains(game, solver.sequence_policy(game, state))
+    return sweeps.values_and_gains(game, sweeps.policy_vectors(game, solver.policy(game, state)))
+
+
+def solve_one(
+    problem: Problem, budget: Budget, steps: Steps, assess: Assess = assess_policy, **how: Any
+) -> Result:
     """The whole loop for one game. ``how`` is for ``in_blocks``."""
     problem, progress = begin(problem)
-    block = functools.partial(advance, problem, steps)
+    block = functools.partial(advance, problem, steps, assess=assess)
     return finish(problem, *in_blocks(block, progress, budget, problem, **how))
 
 
@@ -264,7 +274,13 @@ def _checked_measurements(found: Any) -> dict[str, jax.Array]:
     return {name: jnp.asarray(value) for name, value in found.items()}
 
 
-def advance(problem: Problem, steps: Steps, old: Progress, count: Int[Array, ""]) -> Progress:
+def advance(
+    problem: Problem,
+    steps: Steps,
+    old: Progress,
+    count: Int[Array, ""],
+    assess: Assess = assess_policy,
+) -> Progress:
     """Takes steps on one game or a tile in lanes, measures them, and decides whether to go on."""
     game, solver, target, kind = problem.game, problem.solver, problem.target, type(problem.solver)
     state = steps(solver, game, old.state, count)
@@ -273,12 +289,8 @@ def advance(problem: Problem, steps: Steps, old: Progress, count: Int[Array, ""]
         return (jax.vmap(hook, -1) if old.status.ndim else hook)(solver, game, state, *more)
 
     status, values, nash_conv = ask(kind.status), None, None
-    if isinstance(game, jg.Game):
-        if isinstance(solver, TabularSolver):
-            policies = solver.sequence_policy(game, state)
-        else:
-            policies = sweeps.policy_vectors(game, solver.policy(game, state))
-        values, gains = sweeps.values_and_gains(game, policies)
+    if old.nash_conv is not None:
+        values, gains = assess(solver, game, state)
         nash_conv = gains.sum(0)
         status = judged(status, nash_conv, None)
     if target is not None:

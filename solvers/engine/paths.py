@@ -13,13 +13,13 @@ from jax.sharding import AbstractMesh, Mesh
 from jaxgames.core.programs import Options, device_of
 from jaxgames.memory import available_memory
 from jaxgames.tracing import is_traced, runs_now, tuned_for
-from solvers.engine import on_chip
+from solvers.engine import on_chip, postflop
 from solvers.engine.backends import LANES, PLAIN, Backend
 from solvers.engine.batch import Batch
 from solvers.engine.resident import backend as resident
 
 # The first that does not decline a tile runs it.
-BACKENDS = (on_chip.BACKEND, resident.BACKEND, LANES, PLAIN)
+BACKENDS = (postflop.BACKEND, on_chip.BACKEND, resident.BACKEND, LANES, PLAIN)
 
 AnyMesh = Mesh | AbstractMesh
 
@@ -118,7 +118,10 @@ def _route(batch: Batch, mesh: AnyMesh | None, eager: bool) -> Route:
     else:
         room = _room(device, 0 if on_host and eager else share * batch.state_bytes())
         tile = _even_tile(share, room // batch.member_bytes())
-    backend, declined = _first_willing(BACKENDS, batch.tile_shapes(tile), device)
+    # The kernel for poker knows only one device.
+    shared = mesh or board_mesh or not jax.sharding.get_abstract_mesh().empty
+    offered = tuple(own for own in BACKENDS if not (shared and own is postflop.BACKEND))
+    backend, declined = _first_willing(offered, batch.tile_shapes(tile), device)
     if backend.extra_bytes and tile > 1 and not on_cpu:
         with tuned_for(device):
             each = batch.member_bytes() + backend.extra_bytes(batch, device)
@@ -136,7 +139,11 @@ def _route(batch: Batch, mesh: AnyMesh | None, eager: bool) -> Route:
 @functools.lru_cache(maxsize=64)
 def _first_willing(backends: tuple, tile: Batch, device: Any) -> tuple[Backend, list[str]]:
     declined = []
-    for backend in (own for own in backends if own.platform in (None, device.platform)):
+    for backend in backends:
+        if backend.platform not in (None, device.platform) or not backend.is_for(
+            tile.problems.game
+        ):
+            continue
         with tuned_for(device):
             why = backend.declines(tile, device)
         if why is None:

@@ -7,7 +7,6 @@ tile at a time, so the batch may be larger than its memory.
 import functools
 import itertools
 import math
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
@@ -19,6 +18,7 @@ from jax.custom_batching import sequential_vmap
 from jaxgames.core.batching import common_shape, over_batch
 from jaxgames.core.programs import Options, device_of, program_for, run_compiled
 from jaxgames.layouts.gathers import platform
+from jaxgames.memory import usable_cores
 from jaxgames.tracing import is_visible, runs_now
 from solvers.engine.batch import Batch, Shape, unflattened
 from solvers.engine.callbacks import where_callbacks_work
@@ -51,7 +51,7 @@ class Chunks(NamedTuple):
         """Their capacity is a power of two, so that batches of similar sizes share a program."""
         if device.platform != "cpu":
             return cls.of(batch.size, tile, 1, 1)
-        size, threads = batch.size, _cores()
+        size, threads = batch.size, usable_cores()
         tile_bytes = sum(x.size * x.dtype.itemsize for x in batch.own_leaves()) * tile / size
         tiles = min(size / tile / threads / CHUNKS_PER_THREAD, MAX_CHUNK_BYTES / tile_bytes)
         return cls.of(size, tile, 2 ** int(math.log2(max(tiles, 1))), threads)
@@ -158,7 +158,7 @@ def map_games(
     if math.prod(shape) <= GAMES_PER_CHUNK or not _is_on_one_cpu(arguments):
         return run_compiled(_each_game, arguments, shapes=shapes, **how)
     batch = Batch.of(jax.device_get(arguments), shapes, shape)
-    chunks = Chunks.of(batch.size, GAMES_PER_CHUNK, 1, _cores())
+    chunks = Chunks.of(batch.size, GAMES_PER_CHUNK, 1, usable_cores())
     shapes = tuple((chunks.width,) if own else () for own in shapes)
     with jax.default_device(device_of(arguments)):
         found = run_in_threads(_each_of_chunk, chunks, batch, shapes=shapes, **how)
@@ -183,10 +183,6 @@ def _is_on_one_cpu(arguments: tuple) -> bool:
 
 def _keyless(plain: Batch, *shared: Any, keyed: Callable, **static: Any) -> Any:
     return without_keys(keyed(with_keys(plain), *shared, **static))
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache

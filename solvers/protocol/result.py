@@ -3,17 +3,20 @@
 import dataclasses
 import enum
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jaxgames.policies.weighted import WeightedPolicy, Weights
 from jaxgames.tracing import is_visible
 from solvers.protocol.keys import plain_array
 
 # A measurement may not take one of these names.
 OWN_COLUMNS = ("member", "iteration", "seconds", "nash_conv")
+
+AnyResult = TypeVar("AnyResult")
 
 
 class Status(enum.IntEnum):
@@ -61,7 +64,27 @@ class Trace:
         return iter((self.iterations, self.nash_conv))
 
 
-@jax.tree_util.register_dataclass
+def register_result(cls: type[AnyResult]) -> type[AnyResult]:
+    """Makes a dataclass a pytree, whose leaves hold a ``WeightedPolicy`` without building it."""
+    names = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
+
+    def flatten(result: Any) -> tuple[list[Any], None]:
+        fields = (getattr(result, name) for name in names)
+        return [x.weights if isinstance(x, WeightedPolicy) else x for x in fields], None
+
+    def flatten_with_keys(result: Any) -> tuple[list[Any], None]:
+        return list(
+            zip(map(jax.tree_util.GetAttrKey, names), flatten(result)[0], strict=True)
+        ), None
+
+    def unflatten(_: None, fields: Any) -> AnyResult:
+        return cls(*(WeightedPolicy(x) if isinstance(x, Weights) else x for x in fields))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+    return cls
+
+
+@register_result
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """The outcome of a solve. For a batch, every array has its leading axes.
@@ -70,7 +93,8 @@ class Result:
 
     Attributes:
         policy: Per player ``[infosets, actions]``. On an environment that is not compiled, a
-            pytree with ``apply(features, legal)``.
+            pytree with ``apply(features, legal)``. For a large flop or turn, a sequence that builds
+            each array only when it is asked for.
         nash_conv: The policy's distance from equilibrium. None on such an environment, as are
             ``values`` and ``guaranteed``.
         values: Each player's expected payoff under the policy.

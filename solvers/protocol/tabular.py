@@ -34,10 +34,16 @@ class TabularSolver(Solver):
         for promise in ("lanewise", "separable"):
             if "step" in vars(cls) and promise not in vars(cls):
                 setattr(cls, promise, False)
+        if vars(cls).keys() & {"sequence_policy", "policy"} and "policy_weights" not in vars(cls):
+            cls.policy_weights = TabularSolver.policy_weights  # type: ignore[method-assign]
 
     def sequence_policy(self, game: jg.Game, state: Any) -> sweeps.Vectors:
         """The policy that the method's guarantee is about, as one vector per player."""
         raise NotImplementedError(f"{type(self).__name__} must define sequence_policy")
+
+    def policy_weights(self, state: Any) -> sweeps.Vectors | None:
+        """The vectors in the state that ``sequence_policy`` normalizes, if that is all it does."""
+        return None
 
     def policy(self, game: jg.Game, state: Any) -> jg.Policy:
         return game.complete(sweeps.dense_policy(game, self.sequence_policy(game, state)))

@@ -10,7 +10,7 @@ An exponent may be a schedule.
 import dataclasses
 import functools
 import math
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -184,19 +184,23 @@ def _share_kept(game: jg.Game, done: Int[Array, "*L"]) -> Float[Array, "*L"]:
     return 1 - early.astype(game.dtype) / 2
 
 
+def discount(exponent: Scheduled, done: Int[Array, "*L"], dtype: Any) -> Float[Array, "*L"]:
+    """nᵃ / (nᵃ + 1), in a form that cannot overflow."""
+    log_n = jnp.log(jnp.maximum(done, 1).astype(dtype))
+    return jax.nn.sigmoid(value_at(exponent, done, dtype) * log_n)
+
+
 def accumulate(
     rule: Rule, regret: Vector, latest: Vector, done: Int[Array, "..."], kept: Array | None = None
 ) -> Vector:
-    def discount(exponent: Scheduled) -> Float[Array, "*L"]:
-        # nᵃ / (nᵃ + 1), in a form that cannot overflow.
-        log_n = jnp.log(jnp.maximum(done, 1).astype(regret.dtype))
-        share = jax.nn.sigmoid(value_at(exponent, done, regret.dtype) * log_n)
+    def factor(exponent: Scheduled) -> Float[Array, "*L"]:
+        share = discount(exponent, done, regret.dtype)
         return share if kept is None else share * kept
 
     if rule.positive is not None and rule.negative is not None:
-        regret *= jnp.where(regret > 0, discount(rule.positive), discount(rule.negative))
+        regret *= jnp.where(regret > 0, factor(rule.positive), factor(rule.negative))
     elif rule.positive is not None:
-        regret *= discount(rule.positive)
+        regret *= factor(rule.positive)
     return jnp.maximum(regret + latest, 0) if rule.floor else regret + latest
 
 

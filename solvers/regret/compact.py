@@ -5,17 +5,19 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
 from solvers.protocol.hyperparameters import Scheduled, check_choice, check_range, static
 from solvers.protocol.tabular import TabularSolver, payoff_range
-from solvers.regret.cfr import Rule, accumulate, next_weight
+from solvers.regret.cfr import Rule, discount, next_weight
 
 # A plan is at most 1, so this uses the top of float16's range, and small plans keep their digits.
 PLAN_UNIT = 2.0**15
+# The golden ratio in 16 bits. Its multiples spread evenly, so that roundings soon cancel.
+_GOLDEN = 40503
 
 
 class CompactState(NamedTuple):
@@ -34,6 +36,22 @@ class CompactState(NamedTuple):
     weight: Float[Array, ""]
 
 
+class Coefficients(NamedTuple):
+    """The numbers of one iteration.
+
+    Attributes:
+        positive: The discount on positive regrets.
+        negative: That on the others.
+        weight: The next ``CompactState.weight``.
+        dither: Sixteen bits that decide how a state in 16 bits is rounded.
+    """
+
+    positive: Float[Array, "*L"]
+    negative: Float[Array, "*L"]
+    weight: Float[Array, "*L"]
+    dither: UInt32[Array, "*L"]
+
+
 class CompactDCFR(TabularSolver):
     """Discounted CFR that keeps two numbers for each sequence, where ``DCFR`` keeps five.
 
@@ -46,8 +64,8 @@ class CompactDCFR(TabularSolver):
         beta: The same for negative regrets.
         gamma: The exponent of the average's weights.
         restart: Whether the average starts again at each power of four, as in postflop-solver.
-        bits: 32 keeps the state in the game's float type. 16 halves that, and stalls near 0.1%
-            of the pot.
+        bits: 32 keeps the state in the game's float type. 16 halves that, and does as well
+            down to about 0.02% of the pot.
     """
 
     alpha: Scheduled = 1.5
@@ -89,27 +107,50 @@ class CompactDCFR(TabularSolver):
         )
         return CompactState(jnp.int32(0), regret, average, jnp.zeros((), game.dtype))
 
-    def step(self, game: jg.Game, state: CompactState) -> CompactState:
-        rule, vectors = Rule(self.alpha, self.beta, self.gamma), [state.regret, state.average]
+    def coefficients(self, state: CompactState) -> Coefficients:
+        """Those of the next iteration."""
+        rule, dtype = Rule(self.alpha, self.beta, self.gamma), state.weight.dtype
         age = done = state.iteration
         if self.restart:
             age -= jnp.where(done > 0, 1 << ((31 - lax.clz(done)) & ~1), 0)
         weight = next_weight(rule, jnp.where(age > 0, state.weight, 0), age)
+        dither = (done.astype(jnp.uint32) * _GOLDEN + 2**15) % 2**16
+        positive, negative = (discount(own, done, dtype) for own in (self.alpha, self.beta))
+        return Coefficients(positive, negative, weight, dither)
+
+    def step(self, game: jg.Game, state: CompactState) -> CompactState:
+        positive, negative, weight, dither = self.coefficients(state)
+        vectors = [state.regret, state.average]
 
         def learn(latest: Vector, regret: Vector, _: Vector) -> tuple[Vector, None]:
-            return accumulate(rule, regret.astype(game.dtype), latest, done), None
+            old = regret.astype(game.dtype)
+            new = old * jnp.where(old > 0, positive, negative) + latest
+            return _rounded(new, regret.dtype, dither), None
 
         def observe(plan: Vector, _: Vector, average: Vector) -> tuple[None, Vector]:
             mean = average.astype(game.dtype)
-            return None, mean + (plan * PLAN_UNIT - mean) * (1 / weight)
+            new = mean + (plan * PLAN_UNIT - mean) * (1 / weight)
+            return None, _rounded(new, average.dtype, dither)
 
         for player in range(game.num_players):
             vectors = sweeps.traverse(
                 game, player, vectors, lambda regret, _: regret, learn, observe
             )
-        return CompactState(done + 1, vectors[0], vectors[1], weight)
+        return CompactState(state.iteration + 1, vectors[0], vectors[1], weight)
 
     def sequence_policy(self, game: jg.Game, state: CompactState) -> Vectors:
         return Vectors(
             sweeps.normalize(game, p, own.astype(game.dtype)) for p, own in enumerate(state.average)
         )
+
+    def policy_weights(self, state: CompactState) -> Vectors:
+        return state.average
+
+
+def _rounded(exact: Vector, dtype: Any, dither: UInt32[Array, "..."]) -> Vector:
+    """Rounds to 16 bits up or down, by the dither. To the nearest, small steps would be lost."""
+    if dtype.itemsize > 2:
+        return exact
+    cut = 23 - jnp.finfo(dtype).nmant
+    bits = lax.bitcast_convert_type(exact.astype(jnp.float32), jnp.uint32) + (dither >> (16 - cut))
+    return lax.bitcast_convert_type(bits >> cut << cut, jnp.float32)

@@ -163,7 +163,8 @@ def _numbers(game: Any) -> list[Any]:
     if not isinstance(game, jg.Game):
         return jax.tree.leaves(game)
     tables = game.unlocked.numbers()
-    return [*(tables[name] for name in sorted(tables)), *getattr(game, "probabilities", ())]
+    locks = *getattr(game, "probabilities", ()), *getattr(game, "frequencies", ())
+    return [*(tables[name] for name in sorted(tables)), *locks]
 
 
 def _is_filled(cell: Any) -> bool:

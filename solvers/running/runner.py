@@ -21,21 +21,21 @@ from jaxgames.tracing import is_traced, is_visible
 from solvers.engine.batch import flat_batch
 from solvers.engine.loop import Measure
 from solvers.protocol.keys import typed_key
-from solvers.protocol.result import Result, Trace
+from solvers.protocol.result import Result, Trace, register_result
 from solvers.protocol.solver import Solver
 from solvers.running.checkpoints import Checkpoints, greatest, open_checkpoints
 from solvers.running.identity import SAMPLED_AT, run_identity
 from solvers.running.pacing import Pace, Stopwatch, chunk_seconds
 from solvers.running.snapshots import Chain, Snapshot
 from solvers.running.stored_states import from_first_release
-from solvers.solving import checked_budget, checked_records, checked_solver
+from solvers.solving import checked_budget, checked_records, checked_solver, checked_target
 
 # A log file keeps every redraw, so it gets fewer.
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 10.0
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
 
 
-@jax.tree_util.register_dataclass
+@register_result
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class TimedResult(Result):
     """A ``Result`` with wall-clock times.
@@ -56,7 +56,7 @@ def run(
     solver: Solver | None = None,
     iterations: int | None = None,
     *,
-    target: ArrayLike | None = None,
+    target: ArrayLike | str | None = None,
     record_every: int | None = None,
     record_at: Sequence[float] | ArrayLike | None = None,
     measure: Measure | None = None,
@@ -76,8 +76,8 @@ def run(
         solver: The method, with the default of ``solve``. Arrays of hyperparameters make a batch.
         iterations: How many to run at most, with the default of ``solve``. Those in a
             checkpoint count towards it.
-        target: Stop once NashConv is at most this. It is checked every ``solver.check_every``
-            iterations, and at each record.
+        target: Stop once NashConv is at most this, or in hold'em at ``"0.3%"`` of the pot. It is
+            checked every ``solver.check_every`` iterations, and at each record.
         record_every: Record NashConv this often. By default there are ten records for each
             factor of ten in the iterations. The trace ends where the run does.
         record_at: Or record after these numbers of iterations, as in ``solve``.
@@ -96,6 +96,7 @@ def run(
     if is_traced((game, solver, state, key, target, measure)):
         raise ValueError("run works on the host; under jit, vmap or grad, call solve")
     solver, key = checked_solver(game, solver), typed_key(key)
+    target = checked_target(game, target)
     total = checked_budget(game, solver, iterations, target, record_every, record_at).iterations
     # Batches that do not match are refused before a folder is made.
     flat_batch(game, solver, state, key, target, measure)

@@ -81,7 +81,7 @@ def test_inside_jit_a_long_solve_is_handed_back_to_the_threads(monkeypatch):
     assert "callback" not in jax.jit(solve).lower(keys).as_text()
     monkeypatch.setattr(paths, "MIN_BYTES_TO_HAND_BACK", 0)
     # More solves wait for Python at once than JAX has threads.
-    many = jax.jit(lambda keys: [solve(keys, 7 + k) for k in range(2 * threads._cores())])
+    many = jax.jit(lambda keys: [solve(keys, 7 + k) for k in range(2 * threads.usable_cores())])
     assert "callback" in many.lower(keys).as_text()
     found, expected = (without_keys(result) for result in (many(keys)[0], solve(keys)))
     jax.tree.map(np.testing.assert_array_equal, found, expected)

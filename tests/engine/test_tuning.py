@@ -64,7 +64,7 @@ def test_games_share_a_tile_only_where_lanes_pay(spec, size, lanes):
 
 @pytest.mark.parametrize("cores", [1, 2, 3])
 def test_every_game_is_solved_however_the_tiles_are_shared_out(cores, monkeypatch):
-    monkeypatch.setattr(threads, "_cores", lambda: cores)
+    monkeypatch.setattr(threads, "usable_cores", lambda: cores)
     monkeypatch.setattr(threads, "MAX_CHUNK_BYTES", 2**14 + 2**13)
     game, scales = jg.load("biased_rps"), 2.0 ** (np.arange(64 * 26 + 5) % 7)
     result = solvers.solve(game.with_payoffs(np.multiply.outer(scales, game.payoffs)), CFR, 30)

@@ -57,7 +57,7 @@ class Emulator:
     def install(self, patch):
         """Makes the CPU an NVIDIA card on which all works."""
         anywhere = backend.BACKEND._replace(platform=None)
-        patch.setattr(paths, "BACKENDS", (anywhere, *paths.BACKENDS[2:]))
+        patch.setattr(paths, "BACKENDS", (anywhere, *paths.BACKENDS[-2:]))
         patch.setattr(gathers, "platform", lambda: "gpu")
         patch.setattr(driver, "PLATFORM", "cpu")
         patch.setattr(driver, "compiled", self.compiled)
@@ -129,7 +129,7 @@ def untried_card(emulator, monkeypatch, tmp_path):
     if emulator:
         emulator.install(monkeypatch)
     else:
-        monkeypatch.setattr(paths, "BACKENDS", paths.BACKENDS[1:])
+        monkeypatch.setattr(paths, "BACKENDS", paths.BACKENDS[2:])
 
 
 @pytest.fixture

@@ -1,0 +1,63 @@
+"""The values and gains of a policy by the kernel, for the metrics and for tables on the host."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array, Float
+
+from jaxgames.core.game import Game
+from jaxgames.poker.kernel.calls import Measured, Spot, declines, measure
+from jaxgames.policies.weighted import vectors_of
+from jaxgames.sweeps import gains, vectors
+from jaxgames.sweeps.vectors import Vectors
+from jaxgames.tracing import target_device
+
+Pair = tuple[Float[Array, " 2"], Float[Array, " 2"]]
+
+
+def values_and_gains(game: Game, policy: Vectors, normalized: bool) -> Pair:
+    """Traced. Unless ``normalized``, the policy is only in proportion to these vectors."""
+    in_use = not jax.sharding.get_abstract_mesh().empty
+    if in_use or declines(game, target_device(), narrow=policy[0].dtype.itemsize == 2):
+        return _by_sweeps(game, policy, normalized)
+    return _by_kernel(game, policy, normalized)
+
+
+def measure_on_host(game: Game, policy: Sequence[Any]) -> Measured | None:
+    """For one game and a checked policy, and without compiling; None if there is no kernel."""
+    cpu = jax.local_devices(backend="cpu")[0]
+    if declines(game, cpu):
+        return None
+    weights = list(map(np.asarray, vectors_of(game, policy)))
+    if declines(game, cpu, narrow=weights[0].dtype != game.dtype):
+        weights = [own.astype(game.dtype) for own in weights]
+    return measure(Spot.of(jax.device_get(game), "cpu"), weights, normalized=False)
+
+
+def _by_sweeps(game: Game, policy: Vectors, normalized: bool) -> Pair:
+    if not normalized:
+        policy = Vectors(
+            vectors.normalize(game, p, x.astype(game.dtype)) for p, x in enumerate(policy)
+        )
+    return gains.values_and_gains(game, policy)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _by_kernel(game: Game, policy: Vectors, normalized: bool) -> Pair:
+    return measure(Spot.of(game, target_device().platform), policy, normalized=normalized)[:2]
+
+
+@functools.partial(_by_kernel.defjvp, symbolic_zeros=True)
+def _derivative(normalized: bool, primals: tuple, tangents: tuple) -> tuple[Pair, Pair]:
+    (leaves, treedef), slopes = jax.tree.flatten(primals), jax.tree.leaves(tangents)
+    moving = {k: x for k, x in enumerate(slopes) if not isinstance(x, SymbolicZero)}
+
+    def by_sweeps(moved: dict[int, Array]) -> Pair:
+        game, policy = treedef.unflatten(moved.get(k, x) for k, x in enumerate(leaves))
+        return _by_sweeps(game, policy, normalized)
+
+    return jax.jvp(by_sweeps, ({k: leaves[k] for k in moving},), (moving,))

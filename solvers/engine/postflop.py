@@ -1,0 +1,73 @@
+"""The kernel of ``jaxgames.poker.kernel`` as a backend: it takes the steps, and measures them."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxgames.core.abilities import is_spot
+from jaxgames.tracing import target_device, varying
+from solvers.engine.backends import Backend
+from solvers.engine.batch import Batch
+from solvers.engine.loop import Budget, Problem, solve_one
+from solvers.protocol.result import Result
+from solvers.regret.compact import PLAN_UNIT, CompactDCFR, CompactState
+
+if TYPE_CHECKING:
+    from jaxgames.poker.kernel.calls import Spot
+
+_ITS_OWN = "step", "sequence_policy"
+
+
+def _kernel() -> Any:
+    # Other games never load the poker package.
+    from jaxgames.poker.kernel import calls
+
+    return calls
+
+
+def declines(tile: Batch, device: Any) -> str | None:
+    game, solver = tile.problems.game, tile.problems.solver
+    if any(
+        getattr(type(solver), name, None) is not getattr(CompactDCFR, name) for name in _ITS_OWN
+    ):
+        return "it runs only CompactDCFR"
+    if tile.is_batched and device.platform != "cpu" and not game.unlocked.is_divisible:
+        return "one river at a time does not fill a GPU"
+    return _kernel().declines(game, device, narrow=solver.bits == 16)  # type: ignore[attr-defined]
+
+
+def run(tile: Batch, budget: Budget) -> Result:
+    def one(problem: Problem) -> Result:
+        spot = _kernel().Spot.of(problem.game, target_device().platform)
+        steps = functools.partial(take_steps, spot)
+        return solve_one(problem, budget, steps, assess=functools.partial(assess, spot))
+
+    if not tile.is_batched:
+        return one(tile.problems)
+    return lax.map(lambda own: one(tile.member(own).problems), tile.own_leaves())
+
+
+def take_steps(
+    spot: "Spot", solver: Any, game: Any, state: CompactState, count: Int[Array, ""]
+) -> CompactState:
+    """What ``loop.take_steps`` does."""
+
+    def step(_: Any, state: CompactState) -> CompactState:
+        positive, negative, weight, dither = solver.coefficients(state)
+        rates = _kernel().Rates(positive, negative, 1 / weight, PLAN_UNIT, dither)
+        regret, average = _kernel().learn(spot, state.regret, state.average, rates)
+        return varying(CompactState(state.iteration + 1, regret, average, weight))
+
+    return lax.fori_loop(0, count, step, state)
+
+
+def assess(
+    spot: "Spot", solver: Any, game: Any, state: CompactState
+) -> tuple[Float[Array, " 2"], Float[Array, " 2"]]:
+    """What ``loop.assess_policy`` does."""
+    return _kernel().measure(spot, state.average, normalized=False)[:2]
+
+
+BACKEND = Backend("postflop", declines, run, is_for=is_spot)
