@@ -230,7 +230,7 @@ def _draw_names(
     live, head = filled > _FAINT, _HEADS[suits]
     for name, hand in zip(*np.unique(CLASS_OF, return_index=True), strict=True):
         is_live = live[tiles.of_hand[name == CLASS_OF]].any()
-        ink = {"weight": "bold"} if is_live else {"color": "0.65"}
+        ink: dict[str, Any] = {"weight": "bold"} if is_live else {"color": "0.65"}
         write(_COLUMN[hand] + 0.5, _ROW[hand] + head / 2, name, size=9.5, **ink)
     # The rim keeps a suit legible on the darkest bar.
     rim = [withStroke(linewidth=1.6, foreground="white")]

@@ -161,11 +161,11 @@ class Lines:
     def read_pattern(self, player: int, pattern: str) -> tuple[Bool[np.ndarray, " 1326"], Line]:
         """The player's hands in a range, and the line after it."""
         hands, rest = _hands_and_line(pattern)
+        if ":" in hands or "[" in hands or not (chosen := parse_range(hands) > 0).any():
+            raise GameError(f"{pattern!r} must start with hands, and without weights")
         node, cards = self.read(rest)
         if (mover := self.structure.tree.player[node]) != player:
             raise GameError(f"in {pattern!r} it is player {mover} who moves, not player {player}")
-        if ":" in hands or "[" in hands or not (chosen := parse_range(hands) > 0).any():
-            raise GameError(f"{pattern!r} must start with hands, and without weights")
         chosen &= np.isin(np.arange(len(HANDS)), self.hands[player])
         if not chosen.any():
             raise GameError(f"{pattern!r} names no hand of the range of player {player}")

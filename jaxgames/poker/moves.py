@@ -12,7 +12,16 @@ from jaxtyping import Float
 
 from jaxgames.errors import GameError
 from jaxgames.forms.public.structure import PublicStructure, Tables
-from jaxgames.poker.sizes import ALL_IN, MOST_ROUNDING, Size, Table, Terms, parse_size, words_of
+from jaxgames.poker.sizes import (
+    ALL_IN,
+    MOST_ROUNDING,
+    PostflopSizing,
+    Size,
+    Table,
+    Terms,
+    parse_size,
+    words_of,
+)
 from jaxgames.rules.public_tree import PublicTree
 from jaxgames.rules.tree import Labels
 from jaxgames.tracing import is_visible
@@ -38,11 +47,11 @@ _REWRITES = [
     for pattern, replacement in (
         (rf"{_GAP}+", " "),
         (r"\ball in\b", "allin"),
-        (r"(?<=[0-9]) %", "%"),
+        (r"(?<=[0-9]) ?%", "% "),
         (rf"\b(b|bets?|r|raises?) (?:to )?(?=\.?[0-9])(?!(?:{_CARD}|10[cdhs])\b)", r"\1"),
         (r"\b10(?=[cdhs]\b)", "T"),
         (r"\b[xbrcf]{2,}\b", lambda letters: " ".join(letters[0])),
-        (r" ?, ?", " , "),
+        (r" *, *", " , "),
         (rf"\b((?:{_CARD})+) , (?=(?:{_CARD})+\b)", r"\1,"),
         (" , ", " "),
     )
@@ -94,17 +103,25 @@ class Bet(NamedTuple):
         faced: What the bet before it on this street came to.
         more: What it adds to a call.
         pot: The pot after that call.
+        least: What that call costs, which is the least that a raise may add.
     """
 
     faced: float
     more: float
     pot: float
+    least: float
 
     def size(self, unit: str) -> float:
         """In a unit of ``Move``."""
         if unit == "%":
             return 100 * self.more / self.pot
         return (self.faced + self.more) / ((self.faced or math.nan) if unit else 1)
+
+    def asked_for(self, move: Move) -> float:
+        """What a relative size would add to the call, lifted to a minimum raise."""
+        number = float(move.number)
+        more = number * self.pot / 100 if move.unit == "%" else (number - 1) * self.faced
+        return max(more, self.least) if self.faced or move.unit == "%" else math.nan
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -123,19 +140,19 @@ class Moves:
         fitting = [k for k, label in enumerate(labels) if _has_verb(label, move.verb, is_raise)]
         if not (move.number and fitting):
             return fitting
-        if (label := move.verb + move.number + move.unit) in labels or (
-            label := self._sized_as_in_the_spot(node, move)
-        ) in labels:
+        if (label := self._sized_as_in_the_spot(node, move) or "".join(move)) in labels:
             return [labels.index(label)]
         if self._stakes is None:
             raise GameError(
                 f"the size {word!r} needs one pot, which a traced game or a batch with several "
                 f"lacks; write one of {', '.join(labels)}"
             )
-        sizes = np.array([self._bet(node, k).size(move.unit) for k in fitting])
-        wanted = float(move.number)
+        bets = [self._bet(node, action) for action in fitting]
+        sizes, wanted = np.array([bet.size(move.unit) for bet in bets]), float(move.number)
         if move.unit and not self._sizing:
-            wanted = self._within_the_rules(node, wanted, move.unit)
+            # The game does not say which sizes it lifted to a minimum raise, or cut to the stack.
+            most = bets[-1].more if labels[-1] == ALL_IN else math.inf
+            wanted = bets[-1]._replace(more=min(bets[-1].asked_for(move), most)).size(move.unit)
         exact = np.isclose(sizes, wanted, rtol=1e-5, atol=0)
         near = exact if exact.any() else abs(sizes - wanted) <= move.leeway * (1 + 1e-5)
         return np.array(fitting)[near].tolist()
@@ -158,12 +175,10 @@ class Moves:
         line = self.structure.spoken_line(shown).split()
         if not line or len(words) < len(line):
             return words
-        bets = _bets_along(
-            self.structure.line, math.nan if self._stakes is None else self._stakes[0]
-        )
-        chip = getattr(self._sizing, "chip", None) or 0
+        stake = math.nan if self._stakes is None else self._stakes[0]
+        bets = _bets_along(self.structure.line, stake)
         for label, bet, word in zip(line, bets, words, strict=False):
-            if word.lower() != label.lower() and not _recalls(word, label, bet, chip):
+            if word.lower() != label.lower() and not self._recalls(word, label, bet):
                 return words
         later = words[len(line) :]
         # After "check", the words "check Ks" start at the root.
@@ -182,7 +197,7 @@ class Moves:
         before, after = (stakes[after_call(tree, n)] for n in (node, tree.children[node][action]))
         line = (*self.structure.line, *tree.line(node))
         faced = _chips_in(line[-1]) if "call" in tree.actions(node) else 0
-        return Bet(faced, after - before, 2 * before)
+        return Bet(faced, after - before, 2 * before, before - stakes[node])
 
     def _sized_as_in_the_spot(self, node: int, move: Move) -> str | None:
         """The label that a size of the spot got here, once it was rounded, lifted or cut."""
@@ -197,23 +212,31 @@ class Moves:
 
             return tuple(tuple(text and kept(text) for text in own) for own in table)
 
-        tree, deal = self.structure.tree, self.structure.deal
+        deal: Any = self.structure.deal
+        tree = self.structure.tree
         tables = {name: only(getattr(self._sizing, name)) for name in ("bets", "raises", "donks")}
-        mover, street = int(tree.player[node]), deal.start + int(tree.street[node]) - 3  # type: ignore[attr-defined]
+        mover, street = int(tree.player[node]), deal.start + int(tree.street[node]) - 3
         totals = stakes[[node, after_call(tree, node)]].tolist()[:: -1 if mover else 1]
         here = Terms(*terms.tolist()).at(tree, stakes.tolist(), node)
-        offers = self._sizing._replace(**tables, add_all_in=0).offers(
-            here.spot(street, mover, totals)
-        )
-        return next(iter(offers), None)
+        alone = self._sizing._replace(**tables, add_all_in=0)
+        return next(iter(alone.offers(here.spot(street, mover, totals))), None)
 
-    def _within_the_rules(self, node: int, size: float, unit: str) -> float:
-        """A size, lifted to a minimum raise and cut to the stack."""
-        tree, stakes = self.structure.tree, np.asarray(self._stakes)
-        labels = tree.actions(node)
-        largest = self._bet(node, len(labels) - 1)
-        least = largest._replace(more=stakes[after_call(tree, node)] - stakes[node]).size(unit)
-        return min(max(size, least), largest.size(unit) if labels[-1] == ALL_IN else math.inf)
+    def _recalls(self, word: str, label: str, bet: Bet) -> bool:
+        """Whether a word fits a move that came before a subgame. Its other sizes are gone."""
+        move = parse_move(word)
+        if not (move and parse_move(label) and _has_verb(label, move.verb, bet.faced != 0)):
+            return False
+        if not move.number or self._stakes is None:
+            return not move.number
+        if label == ALL_IN:
+            bet = bet._replace(more=self._stakes[after_call(self.structure.tree, 0)] - bet.pot / 2)
+        if not move.unit or abs(bet.size(move.unit) - float(move.number)) <= move.leeway:
+            return bool(move.unit) or math.isclose(bet.size(""), float(move.number))
+        sizing, more = self._sizing or PostflopSizing(), bet.asked_for(move)
+        rounding = (sizing.chip or min(1, 2 * MOST_ROUNDING * bet.pot)) / 2
+        if label == ALL_IN:
+            return bet.more - more <= sizing.force_all_in * (bet.pot + 2 * more) + rounding
+        return abs(bet.more - more) <= rounding
 
 
 def after_call(tree: PublicTree, node: int) -> int:
@@ -247,21 +270,9 @@ def _bets_along(line: Labels, stake: float) -> list[Bet]:
     bets, before, called, faced = [], 0.0, 0.0, 0.0
     for label in line:
         chips = _chips_in(label)
-        bets.append(Bet(faced, chips - faced, 2 * (before + faced)))
+        bets.append(Bet(faced, chips - faced, 2 * (before + faced), faced - called))
         if label == "call":
             before, called, faced = before + faced, 0.0, 0.0
         elif label not in ("check", ""):
             called, faced = faced, chips
     return [bet._replace(pot=bet.pot + 2 * (stake - before - called)) for bet in bets]
-
-
-def _recalls(word: str, label: str, bet: Bet, chip: float) -> bool:
-    """Whether a word fits a move that came before a subgame, up to the rounding of sizes."""
-    move = parse_move(word)
-    if not (move and parse_move(label) and _has_verb(label, move.verb, bet.faced != 0)):
-        return False
-    if not move.number:
-        return True
-    rounding = (chip / 2 or min(0.5, MOST_ROUNDING * bet.pot)) if move.unit else 0
-    least, most = (bet._replace(more=bet.more + d).size(move.unit) for d in (-rounding, rounding))
-    return least - move.leeway <= float(move.number) <= most + move.leeway

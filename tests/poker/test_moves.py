@@ -53,6 +53,7 @@ def test_a_line_has_many_spellings(line):
         ),
         ("xx 2c xx", "check check 2c check check"),
         ("x,x,2c,7c,x,b75%,f", "check check 2c,7c check bet41 fold"),
+        ("b33%c 2c", "bet18 call 2c"),
         ("x x 10h", "check check Th"),
         ("b75% r3x r3x r", "bet41 raise123 raise369 all-in"),
         ("b75% a c Kc", "bet41 all-in call Kc"),
@@ -154,6 +155,15 @@ def test_a_subgame_takes_lines_from_its_own_root_or_from_the_start():
     for line in ("b75% r3x c Kc x b33% r3x", "b33% r3x c Kh x b33% r3x"):
         with pytest.raises(jg.GameError, match="where the choices are fold, call, raise162"):
             in_full(part, line)
+
+
+def test_a_subgame_knows_sizes_that_were_lifted_or_became_all_in():
+    game, line = turn(stack=150, raises="10%", force_all_in="20%"), "b33% r10% c Kc b75%"
+    part = jg.subgame(game, jg.uniform_policy(game), at=(1, line))
+    assert part.structure.line == ("bet18", "raise36", "call", "", "all-in")
+    assert in_full(part, f"{line} c") == in_full(part, "b18 r36 c Kc b114 c") == "call"
+    with pytest.raises(jg.GameError, match="where the choices are fold, call"):
+        in_full(part, "b33% r10% c Kc b33% c")
 
 
 def test_only_a_share_of_the_pot_needs_the_pot():
