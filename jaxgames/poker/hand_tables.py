@@ -198,8 +198,8 @@ def range_text(game: Game, policy: Policy, line: str = "", *, player: int | None
     """The range with which a player comes to a node, as text such as ``"QQ+,A5s-A2s:0.5"``.
 
     ``parse_range`` reads it back, and it keeps to hands, classes, spans and weights in the
-    style of PioSOLVER. A class stands for those of its hands that the board allows. Weights are rounded to the
-    third digit of the largest. The arguments are those of ``hand_table``.
+    style of PioSOLVER. A class stands for those of its hands that the board allows. Weights are
+    rounded to the third digit of the largest. The arguments are those of ``hand_table``.
     """
     decision = decision_at(game, policy, line)
     return format_range(

@@ -34,6 +34,9 @@ def test_solvers_stop_where_they_would_for_those_chips():
     for result, expected in zip(solvers.solve_many(games, target="0.1%"), in_chips, strict=True):
         assert result.status == solvers.Status.TARGET_REACHED
         assert result.iterations == expected.iterations > 10
+    assert solvers.run(games[1], target="0.1%", progress=False).iterations == in_chips[1].iterations
+    batch = jax.jit(lambda game: solvers.solve(game, target="0.1%"))(jg.stack(games))
+    assert batch.iterations.tolist() == [result.iterations for result in in_chips]
 
 
 @pytest.mark.parametrize("target", ["0.3", "-1%", "%", "nan%", "0,3%", "1%%", "1% of it"])
