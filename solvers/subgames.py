@@ -21,6 +21,7 @@ from jaxgames.core.cuts import Cut, Gadget
 from jaxgames.core.policy_checks import checked_policy
 from jaxgames.core.programs import run_compiled
 from jaxgames.policies.subgames import check_reached, cut_at, place_rows, take_rows, with_beliefs
+from jaxgames.sweeps.vectors import from_policy
 from jaxgames.tracing import is_visible, nan_unless
 from solvers.protocol.result import Result, Status
 from solvers.protocol.solver import Solver
@@ -178,7 +179,7 @@ def _entry_values(gadget: Gadget, subgame: jg.Game, policy: jg.Policy, opponent:
         game = gadget.make(subgame, jnp.zeros(len(gadget.choices), subgame.dtype))
         blanks = (jnp.zeros(own.shape, game.dtype) for own in game.treeplexes)
         tables = map(place_rows, blanks, gadget.rows, policy)
-        policies = [sweeps.from_dense(game, p, own) for p, own in enumerate(tables)]
+        policies = [from_policy(game, p, own) for p, own in enumerate(tables)]
         payoffs = sweeps.across(game, opponent, sweeps.plans_of(game, policies))
         best = sweeps.to_dense(game, opponent, sweeps.up_max(game, opponent, payoffs))
         return jnp.where(gadget.choices < 0, 0, best[gadget.choices, _ENTER])

@@ -13,7 +13,7 @@ from jaxgames.core.given import given_numbers, remembering, was_rounded
 from jaxgames.core.numbers import finite_array
 from jaxgames.core.parameters import Parametrization
 from jaxgames.errors import GameError
-from jaxgames.forms.locked.game import with_stored_locks
+from jaxgames.forms.locked.storage import with_stored_locks
 from jaxgames.io.numbers import exact_number
 from jaxgames.normal_forms.rationals import as_floats
 from jaxgames.rules.expressions import OPERATIONS
@@ -25,7 +25,9 @@ VERSION = 1
 # A game with parameters has more to store. All else is still written as version 1.
 VERSION_WITH_PARAMETERS = 2
 # So has one with payoffs that float64 does not hold, and a factored game, which names its deal.
-LATEST_VERSION = 3
+VERSION_WITH_DEALS = 3
+# Locks list only their own rows.
+LATEST_VERSION = 4
 
 Arrays = dict[str, np.ndarray]
 
@@ -103,12 +105,14 @@ def pack_game(game: Game) -> tuple[dict[str, Any], Arrays]:
         header["parameters"], more = _pack_parameters(own)
         header["version"], arrays = VERSION_WITH_PARAMETERS, arrays | more
     if form == "factored":
-        header["version"] = LATEST_VERSION
+        header["version"] = VERSION_WITH_DEALS
     if was_rounded(game):
         given = given_numbers(game)
         arrays |= {name: x.astype(float) if x.dtype == object else x for name, x in given.items()}
         if given["payoffs"].dtype == object and (x := as_floats(given["payoffs"])).dtype == object:
-            header |= {"version": LATEST_VERSION, "fractions": [*map(str, x.flat)]}
+            header |= {"version": VERSION_WITH_DEALS, "fractions": [*map(str, x.flat)]}
+    if game.unlocked is not game:
+        header["version"] = LATEST_VERSION
     return header, {name: np.asarray(array) for name, array in arrays.items()}
 
 

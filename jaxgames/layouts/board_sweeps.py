@@ -18,7 +18,7 @@ from jaxgames.layouts.gathers import (
     total,
     with_lanes,
 )
-from jaxgames.layouts.layout import Fold, Report, join
+from jaxgames.layouts.layout import Fold, Layout, Report, join
 from jaxgames.layouts.ragged import ragged_sum, rank_within
 from jaxgames.layouts.streets import Street
 
@@ -34,6 +34,15 @@ class Board:
 
     street: Street
     index: Int[Array, ""]
+
+    @property
+    def choices(self) -> Layout:
+        """The layout of the actions among which a policy chooses."""
+        return self.street.rows
+
+    def chosen(self, part: Part) -> Part:
+        """Zero but for those actions."""
+        return self.unpadded(part)
 
     def of(self, table: np.ndarray | Array) -> Array:
         """This board's row of a table."""

@@ -1,7 +1,8 @@
 """A regular layout in which some infosets are locked, with no table beyond a flag per slot.
 
-A locked infoset hangs from the empty sequence, and what followed it follows the last free action
-before it. Here every sequence keeps its slot, and the sweeps pass through the locked ones.
+What followed a fixed action follows the last free action before it, and an infoset with no free
+action hangs from the empty sequence. Here every sequence keeps its slot, and the sweeps pass
+through the fixed ones.
 """
 
 import functools
@@ -14,22 +15,18 @@ from jax import lax
 from jaxtyping import Array, Bool, Int
 
 from jaxgames.layouts.board_sweeps import Board, Part
-from jaxgames.layouts.gathers import total, with_lanes
+from jaxgames.layouts.gathers import smallest, total, with_lanes
 from jaxgames.layouts.layout import Columns, Fold, Legal, PerInfoset, Report, Vector, masked
 from jaxgames.layouts.regular import Conversions, RegularLayout, fill
 from jaxgames.layouts.streets import Street
 
 
 class LockedLayout(Conversions):
-    """The ``Layout`` of ``base``, given whether each infoset is ``locked``."""
+    """The ``Layout`` of ``base``. ``is_fixed`` gives a flag for each slot, once a sweep asks."""
 
-    def __init__(self, base: RegularLayout, locked: Bool[np.ndarray, " I"]) -> None:
+    def __init__(self, base: RegularLayout, is_fixed: Callable[[], Bool[np.ndarray, " S"]]) -> None:
         super().__init__(base.order)
-        self.base, self.locked = base, locked
-
-    @functools.cached_property
-    def flags(self) -> Bool[np.ndarray, " S"]:
-        return self.order.spread(self.locked)
+        self.base, self.is_fixed = base, is_fixed
 
     def uniform(self, dtype: np.dtype) -> Vector:
         return self.base.uniform(dtype)
@@ -45,17 +42,18 @@ class LockedLayout(Conversions):
         def alone(legal: Legal, q: Columns, *others: Columns) -> Columns:
             return report(q, fold(legal, q, *others))
 
-        def once(legal: Legal, q: Columns, *others: Columns) -> Columns:
-            return jnp.where(lax.broadcasted_iota(int, q.shape, 0), 0, fold(legal, q, *others))
+        def once(legal: Legal, q: Columns, flags: Columns, *others: Columns) -> Columns:
+            is_first = lax.broadcasted_iota(int, q.shape, 0) == 0
+            return jnp.where(is_first & _is_whole(legal, flags), fold(legal, q, *others), 0)
 
         flags = self._flags_like(values)
-        hung = jnp.where(flags > 0, self.per_infoset(once, values, *others), 0).sum(0)
+        hung = jnp.where(flags > 0, self.per_infoset(once, values, flags, *others), 0).sum(0)
         free = jnp.where(flags > 0, 0, values).at[self.root].add(hung)
-        swept = self.base.up(_passing(fold), report, free, flags, *others)
-        return jnp.where(flags > 0, self.per_infoset(alone, values, *others), swept)
+        swept = self.base.up(_passing(fold), lambda q, _: q, free, flags, *others)
+        return self.per_infoset(alone, jnp.where(flags > 0, values, swept), *others)
 
     def to_base(self, plan: Vector) -> Vector:
-        """Gives each locked sequence the entry of the last free action before it."""
+        """Gives each fixed action the entry of the last free action before it."""
 
         def on_board(before: Array, board: Board, plan: Part, flags: Part) -> tuple[Part, Array]:
             entered, (nodes, depth) = board.entered(before), _deciding(board.street)
@@ -78,17 +76,22 @@ class LockedLayout(Conversions):
         return jnp.where(flags > 0, 0, self.base.up(nothing, lambda q, _: q, values, flags))
 
     def _flags_like(self, vector: Vector) -> Vector:
-        flags = with_lanes(jnp.asarray(self.flags), vector.ndim)
+        flags = with_lanes(jnp.asarray(self.is_fixed()), vector.ndim)
         return jnp.broadcast_to(flags, vector.shape).astype(vector.dtype)
 
 
 def _passing(fold: Fold) -> Fold:
-    """A locked infoset passes up the sum of its actions, whose values hold their probabilities."""
+    """An infoset also passes up its fixed actions, whose values hold their probabilities."""
 
     def passing(legal: Legal, q: Columns, flags: Array, *others: Columns) -> PerInfoset:
-        return jnp.where(flags[0] > 0, total(masked(legal, q, 0)), fold(legal, q, *others))
+        chosen = jnp.where(_is_whole(legal, flags), 0, fold(legal, q, *others))
+        return chosen + total(masked(legal, q * flags, 0))
 
     return passing
+
+
+def _is_whole(legal: Legal, flags: Columns) -> Bool[Array, "infosets *L"]:
+    return smallest(masked(legal, flags, 1)) > 0
 
 
 def _deciding(street: Street) -> tuple[Int[np.ndarray, " R"], int]:

@@ -219,17 +219,19 @@ class Order:
         """``head`` for all infosets. The sweeps never ask for it."""
         return self._slots(len(self.streets), self.shape[0])
 
-    def spread(self, chosen: Bool[np.ndarray, " I"]) -> Bool[np.ndarray, " S"]:
-        """Whether each slot holds an action of a chosen infoset."""
-        flags = np.zeros(self.streets[-1].stop, bool)
-        for number, street in enumerate(self.streets):
-            own = flags[street.place.start : street.stop - street.spare]
-            decision, action = np.nonzero(street.action_rows >= 0)
-            for board, part in enumerate(own.reshape(-1, *street.place.shape)):
-                (infosets,) = self.infosets(number, np.array([board]))
-                found = chosen[infosets] & (infosets >= 0)
-                part[street.action_rows[decision, action]] = found[decision]
-        return flags
+    def slots_of(self, infosets: Int[np.ndarray, " n"]) -> Int[np.ndarray, "n A"]:
+        """Some rows of ``slots``."""
+        slots, listed = (
+            np.empty((len(infosets), self.shape[1]), np.int32),
+            infosets < len(self.head),
+        )
+        slots[listed] = self.head[infosets[listed]]
+        if (tail := self.tail) is not None and not listed.all():
+            on_board = slots_on_board(tail).reshape(-1, self.shape[1])
+            board, place = np.divmod(infosets[~listed] - len(self.head), len(on_board))
+            within, start = on_board[place], tail.place.start + board * math.prod(tail.place.shape)
+            slots[~listed] = np.where(within < 0, -1, start[:, None] + within)
+        return slots
 
     def locate(self, infoset: int) -> tuple[int, ...]:
         """The street, board, decision and hand of an infoset."""

@@ -15,6 +15,7 @@ from jaxtyping import Bool, Float, Int, Shaped
 from jaxgames.core.game import Game
 from jaxgames.core.structure import first_sequences, flow_entries
 from jaxgames.errors import GameError
+from jaxgames.forms.locked.game import LockedGame
 from jaxgames.rules.tree import Labels
 
 Columns = Shaped[np.ndarray, "S *K"]
@@ -49,6 +50,8 @@ class PlanSpace:
     @classmethod
     def of(cls, game: Game, player: int) -> Self:
         treeplex = game.treeplex(player)
+        if isinstance(game, LockedGame):
+            game.check_whole()
         return cls(treeplex.parent, treeplex.num_actions)
 
     @functools.cached_property

@@ -59,7 +59,7 @@ def evaluate(
 
 def _evaluate(game: Game, policy: Policy, *rest: Any, metric: Callable, static: tuple) -> Any:
     def on_one_game(game: Game, policy: Policy) -> Any:
-        own = Vectors(vectors.from_dense(game, p, rows) for p, rows in enumerate(policy))
+        own = Vectors(vectors.from_policy(game, p, rows) for p, rows in enumerate(policy))
         return metric(dataclasses.replace(game, operator=None), own, *rest, *static)
 
     return over_batch(on_one_game, (game, policy), (game.batch_shape, policy[0].shape[:-2]))

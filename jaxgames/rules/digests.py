@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+NUMBERS_AT_ONCE = 2**20
+
 
 def digest(*parts: Any) -> str:
     """A SHA-256 of integer arrays and of nested tuples of strings and numbers.
@@ -16,11 +18,12 @@ def digest(*parts: Any) -> str:
     sha = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
-            text, numbers = str(part.shape).encode(), np.ascontiguousarray(part, "<i4").ravel()
+            text, numbers = str(part.shape).encode(), part.ravel()
         else:
             text, numbers = json.dumps(part).encode(), np.zeros(0, "<i4")
-        sha.update((len(text) + numbers.nbytes).to_bytes(8, "little") + text)
-        sha.update(numbers.data)
+        sha.update((len(text) + 4 * numbers.size).to_bytes(8, "little") + text)
+        for start in range(0, numbers.size, NUMBERS_AT_ONCE):
+            sha.update(numbers[start : start + NUMBERS_AT_ONCE].astype("<i4").data)
     return sha.hexdigest()
 
 

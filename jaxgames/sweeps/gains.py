@@ -28,6 +28,8 @@ def values_and_gains(
 ) -> tuple[Float[Array, "P *L"], Float[Array, "P *L"]]:
     """Each player's expected payoff and deviation gain, from the vectors of a policy."""
     game = prepare(game) if game.operator is None else game
+    if own_way := getattr(game.operator, "values_and_gains", None):
+        return own_way(policies)
     if all(found := [values_in_pieces(game, p, policies) for p in range(game.num_players)]):
         earned, most = jnp.array(found).swapaxes(0, 1)
         return earned, jnp.maximum(most - earned, 0)

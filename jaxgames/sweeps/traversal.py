@@ -34,7 +34,6 @@ class Traversal(NamedTuple):
         folds: The up sweeps to make for the traversing player.
         learn: ``learn(*reports, *pieces)`` gives that player's new pieces, or None for no change.
         observe: ``observe(plan, *pieces)`` does the same for the other player.
-        folded: ``folded(policy, *pieces)`` is what the folds get after the values.
     """
 
     dtype: Any
@@ -42,7 +41,6 @@ class Traversal(NamedTuple):
     folds: tuple[tuple[Fold, Report], ...]
     learn: Update = lambda *_: ()
     observe: Update = lambda *_: ()
-    folded: Callable[..., Sequence[Array]] = lambda policy, *_: (policy,)
 
 
 def traverse(
@@ -86,6 +84,15 @@ def traverse(
             if new is not None:
                 state[k] = state[k].updated(who, new.astype(state[k][who].dtype))
     return state
+
+
+def steering(game: Game, player: int, regret: Vectors) -> Callable[[Vectors], Vectors]:
+    """Keeps a game's frequency locks under regret matching, and does nothing if it has none.
+
+    Call it before ``traverse`` updates the player's regrets, and what it returns on the new ones.
+    """
+    locks = getattr(operator_of(game), "frequency_locks", None)
+    return locks.steering(player, regret) if locks else lambda new: new
 
 
 def values_in_pieces(game: Game, player: int, policies: Sequence[Vector]) -> list[Array] | None:

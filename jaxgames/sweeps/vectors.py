@@ -18,6 +18,7 @@ from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy, checked_policy
 from jaxgames.layouts.gathers import largest, smallest, total, with_lanes
 from jaxgames.layouts.layout import Columns, Legal, Vector, masked
+from jaxgames.layouts.overruled import FreeLayout
 
 
 @jax.tree_util.register_pytree_node_class
@@ -67,6 +68,12 @@ def from_dense(
 ) -> Vector:
     """The inverse of ``to_dense``. The empty sequence gets ``empty``: 1 suits a policy or plan."""
     return game.treeplex(player).layout.from_dense(jnp.asarray(dense, game.dtype), empty)
+
+
+def from_policy(game: Game, player: int, rows: Float[Array, "I A *L"]) -> Vector:
+    """``from_dense`` for a policy. Where a lock leaves some actions free, it picks among those."""
+    layout, vector = game.treeplex(player).layout, from_dense(game, player, rows)
+    return layout.rescaled(vector) if isinstance(layout, FreeLayout) else vector
 
 
 def zeros(game: Game, player: int) -> Vector:
@@ -170,7 +177,7 @@ def policy_vectors(game: Game, policy: Policy | None) -> Vectors:
     if policy is None:
         return Vectors(uniform(game, p) for p in range(game.num_players))
     rows = checked_policy(game, policy, batched=False)
-    return Vectors(from_dense(game, p, own) for p, own in enumerate(rows))
+    return Vectors(from_policy(game, p, own) for p, own in enumerate(rows))
 
 
 def dense_policy(game: Game, per_player: Sequence[Vector]) -> Policy:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 import jaxgames as jg
 from jaxgames import sweeps
 from jaxgames.sweeps import Vector, Vectors
+from jaxgames.sweeps.traversal import steering
 from solvers.protocol.hyperparameters import Scheduled, check_choice, check_range, static
 from solvers.protocol.tabular import TabularSolver, payoff_range
 from solvers.regret.cfr import Rule, discount, next_weight
@@ -133,9 +134,11 @@ class CompactDCFR(TabularSolver):
             return None, _rounded(new, average.dtype, dither)
 
         for player in range(game.num_players):
+            steer = steering(game, player, vectors[0])
             vectors = sweeps.traverse(
                 game, player, vectors, lambda regret, _: regret, learn, observe
             )
+            vectors[0] = steer(vectors[0])
         return CompactState(state.iteration + 1, vectors[0], vectors[1], weight)
 
     def sequence_policy(self, game: jg.Game, state: CompactState) -> Vectors:

@@ -29,9 +29,8 @@ def random_policy(game, source):
 def test_both_layouts_agree(x64, monkeypatch):
     game, source = turn(bets="a"), np.random.default_rng(0)
     masks = [source.random(len(legal)) < 0.5 for legal in game.legal]
-    rows = [
-        own * mask[:, None] for own, mask in zip(random_policy(game, source), masks, strict=True)
-    ]
+    rows = [own[mask] for own, mask in zip(random_policy(game, source), masks, strict=True)]
+    locks = [*map(structure.Locks.whole, game.treeplexes, map(np.flatnonzero, masks))]
     policy, found = random_policy(game, source), []
     noise = source.normal(size=game.treeplexes[0].num_sequences)
 
@@ -51,7 +50,7 @@ def test_both_layouts_agree(x64, monkeypatch):
 
     for kept in (False, True):
         monkeypatch.setattr(structure, "keeps_layout", lambda _, kept=kept: kept)
-        locked = LockedGame.on_base(structure.locked_structure(game.structure, masks), game, rows)
+        locked = LockedGame.on_base(structure.locked_structure(game.structure, locks), game, rows)
         assert locked.structure.in_place == kept
         # The two structures are equal, so each needs a function of its own.
         found.append(jax.jit(lambda *given: measured(*given))(locked, policy, noise))

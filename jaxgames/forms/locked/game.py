@@ -1,52 +1,81 @@
 """A game with locked infosets."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgames.core.abilities import ListsTerminals, Playable, Prunable, Storable, deep_reach, need
+from jaxgames.core.abilities import ListsTerminals, Playable, Prunable, deep_reach, need
+from jaxgames.core.batching import over_batch
 from jaxgames.core.game import FORMS, Game, RowReader, register_form
-from jaxgames.core.numbers import check_batch_fits, check_distributions
-from jaxgames.core.policy_checks import TOLERANCE, Policy
+from jaxgames.core.numbers import check_batch_fits
+from jaxgames.core.policy_checks import Policy
+from jaxgames.core.programs import run_compiled
 from jaxgames.errors import GameError
 from jaxgames.forms.locked.environment import LockedEnvironment
-from jaxgames.forms.locked.operator import InPlaceOperator, LockedOperator
-from jaxgames.forms.locked.structure import LockedStructure, LockedTreeplex, locked_structure
+from jaxgames.forms.locked.frequencies import AtSites, FrequencyLocks
+from jaxgames.forms.locked.operator import FrequencyOperator, InPlaceOperator, LockedOperator
+from jaxgames.forms.locked.sites import position_in
+from jaxgames.forms.locked.storage import stored_arrays
+from jaxgames.forms.locked.structure import LockedStructure, LockedTreeplex, Locks, locked_structure
 from jaxgames.forms.locked.subgames import cut_locked
 from jaxgames.layouts.gathers import take
 from jaxgames.layouts.layout import Vector
-from jaxgames.policies.plans import policy_bytes
+from jaxgames.layouts.overruled import FREE
 from jaxgames.rules.tree import Labels
 from jaxgames.sweeps import underflow, vectors
 from jaxgames.sweeps.down_across_up import down
-from jaxgames.sweeps.vectors import Vectors
+from jaxgames.tracing import is_visible
 
 
 @register_form
 class LockedGame(Game):
-    """A game in which some infosets are played with given probabilities, as if by chance.
+    """A game in which some actions are played with given probabilities, as if by chance.
 
     Attributes:
         base: The game without locks. Its policies are also this game's.
-        probabilities: Per player, the locked rows, and zero in the free ones.
+        plays: Per player, a distribution for each locked infoset. Of its free actions, only the
+            sum counts.
+        frequencies: Per player, what each frequency lock wants, spread evenly over each group of
+            actions. It is empty if nobody has any.
     """
 
     structure: LockedStructure
     base: Game
-    probabilities: Policy
+    plays: tuple[Float[Array, "*batch _ _"], ...]
+    frequencies: tuple[Float[Array, "*batch _ _"], ...] = ()
 
     form: ClassVar[str] = "locked"
     cut = cut_locked
+    to_stored = stored_arrays
 
     @classmethod
     def example(cls) -> Game:
         base = FORMS["tree"].example()
-        rows = [np.array([[0.3, 0.7], [0, 0]]), np.zeros((1, 2))]
-        return cls.on_base(locked_structure(base.structure, [x.any(1) for x in rows]), base, rows)
+        structure = locked_structure(
+            base.structure, [*map(Locks.whole, base.treeplexes, [[0], []])]
+        )
+        return cls.on_base(structure, base, [np.array([[0.3, 0.7]]), np.zeros((0, 2))])
+
+    @classmethod
+    def on_base(
+        cls, structure: LockedStructure, base: Game, plays: Sequence, frequencies: Sequence = ()
+    ) -> Self:
+        """Gives the numbers the float type and the batch axes of ``base``."""
+        batch, dtype = base.batch_shape, base.dtype
+        check_batch_fits(batch, sum(own.free.size for own in structure.locks) * dtype.itemsize)
+
+        def fitted(rows: Any) -> Array:
+            rows = jax.device_put(rows.astype(dtype))
+            return rows if not batch else jnp.broadcast_to(rows, batch + rows.shape[-2:])
+
+        plays, frequencies = tuple(map(fitted, plays)), tuple(map(fitted, frequencies))
+        return cls(structure=structure, base=base, plays=plays, frequencies=frequencies)
 
     @property
     def unlocked(self) -> Game:
@@ -55,6 +84,19 @@ class LockedGame(Game):
     @property
     def locked(self) -> tuple[Bool[np.ndarray, " _"], ...]:
         return self.structure.locked
+
+    @property
+    def probabilities(self) -> tuple[Float[np.ndarray | Array, "*batch _ _"], ...]:
+        """Per player, ``plays`` in the rows of a policy, and zero in the free ones."""
+        if not is_visible(self.plays):
+            return tuple(self._dense(player, own, 0) for player, own in enumerate(self.plays))
+        # Zeros that are never written take no memory.
+        tables = [np.zeros(self.batch_shape + own.shape, self.dtype) for own in self.treeplexes]
+        for table, own, plays in zip(tables, self.structure.locks, self.plays, strict=True):
+            table[..., own.rows, :] = plays
+        return tuple(tables)
+
+    # The base's numbers and names.
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -73,26 +115,19 @@ class LockedGame(Game):
         return self.base.lists_payoffs
 
     def with_payoffs(self, payoffs: Any) -> Self:
-        return self.on_base(self.structure, self.base.with_payoffs(payoffs), self.probabilities)
+        return self._on(self.base.with_payoffs(payoffs))
 
     def with_chance(self, chance: Any) -> Self:
-        return self.on_base(self.structure, self.base.with_chance(chance), self.probabilities)
+        return self._on(self.base.with_chance(chance))
 
     def with_parameters(self, /, **values: Any) -> Self:
-        return self.on_base(self.structure, self.base.with_parameters(**values), self.probabilities)
+        return self._on(self.base.with_parameters(**values))
 
     def _without_parameters(self) -> Self:
         return dataclasses.replace(self, base=self.base._without_parameters())
 
-    @classmethod
-    def on_base(cls, structure: LockedStructure, base: Game, probabilities: Sequence[Any]) -> Self:
-        """Gives the probabilities the float type and the batch axes of ``base``."""
-        check_batch_fits(base.batch_shape, policy_bytes(base))
-        tables = tuple(
-            jnp.broadcast_to(jnp.asarray(rows, base.dtype), base.batch_shape + rows.shape[-2:])
-            for rows in probabilities
-        )
-        return cls(structure=structure, base=base, probabilities=tables)
+    def _on(self, base: Game) -> Self:
+        return self.on_base(self.structure, base, self.plays, self.frequencies)
 
     def payoff_bounds(self) -> Float[Array, "P 2"]:
         return self.base.payoff_bounds()
@@ -100,28 +135,98 @@ class LockedGame(Game):
     def is_constant_sum(self) -> Bool[Array, "*batch"]:
         return self.base.is_constant_sum()
 
+    def infosets(self, player: int) -> Labels:
+        return self.base.infosets(player)
+
+    def infoset_name(self, player: int, row: int) -> str:
+        return self.base.infoset_name(player, row)
+
+    def select_infosets(self, player: int, pattern: str) -> Sequence[int]:
+        return self.base.select_infosets(player, pattern)
+
+    # Policies.
+
     def complete(self, policy: Policy) -> Policy:
-        """The policy with the locked rows at their probabilities."""
-        return tuple(
-            jnp.where(locked[:, None], given, rows)
-            for locked, given, rows in zip(self.locked, self.probabilities, policy, strict=True)
+        """The policy as the locks have it played, and changed a little to meet any frequencies."""
+        tables = []
+        for own, plays, rows in zip(self.structure.locks, self.plays, policy, strict=True):
+            batch = jnp.broadcast_shapes(rows.shape[:-2], self.batch_shape)
+            rows = jnp.broadcast_to(rows, batch + rows.shape[-2:]).astype(
+                jnp.result_type(rows, plays)
+            )
+            if own.free.any():
+                plays = _completed(plays, own.free, rows[..., own.rows, :])
+            tables.append(_placed(rows, own.rows, plays))
+        if not self.frequencies:
+            return tuple(tables)
+        chosen = [own.rows for own in self.structure.skeletons]
+        rows = run_compiled(
+            _corrected, self, [x[..., k, :] for x, k in zip(tables, chosen, strict=True)]
         )
+        return tuple(map(_placed, tables, chosen, rows))
 
     def complete_rows(self, read: RowReader) -> RowReader:
+        @functools.cache
+        def corrected() -> list[np.ndarray]:
+            rows = [read(p, own.rows) for p, own in enumerate(self.structure.skeletons)]
+            return list(map(np.asarray, run_compiled(_corrected, self, rows)))
+
         def completed(player: int, index: Any) -> np.ndarray:
-            given = np.asarray(self.probabilities[player])[index]
-            return np.where(self.locked[player][index][..., None], given, read(player, index))
+            own, rows = self.structure.locks[player], read(player, index)
+            if not len(own.rows) and not self.frequencies:
+                return rows
+            count, rows = self.treeplexes[player].shape[0], np.array(rows)
+            index = np.arange(*index.indices(count)) if isinstance(index, slice) else index
+            index = np.asarray(index) % max(count, 1)
+            lock = (place := position_in(own.rows, index))[place >= 0]
+            plays = np.asarray(self.plays[player])[lock]
+            rows[place >= 0] = _completed(plays, own.free[lock], rows[place >= 0])
+            if self.frequencies:
+                place = position_in(self.structure.skeletons[player].rows, index)
+                if (place >= 0).any():
+                    rows[place >= 0] = corrected()[player][place[place >= 0]]
+            return rows
 
         return completed
 
+    # The sweeps.
+
     def build_operator(self) -> LockedOperator:
-        weights = tuple(
-            self._weights(p) if rows.any() else None for p, rows in enumerate(self.locked)
-        )
+        locks, base = self.structure.locks, self.base.build_operator()
+        weights = tuple(self._weights(p) if len(own.rows) else None for p, own in enumerate(locks))
         if not self.structure.in_place:
-            return LockedOperator(self.structure, self.base.build_operator(), weights)
-        fixed = Vectors(self._locks_or(-1, p) for p in range(self.num_players))
-        return InPlaceOperator(self.structure, self.base.build_operator(), weights, fixed)
+            return LockedOperator(self.structure, base, weights)
+        parts = self.structure, base, weights, (self.fixed_at_sites(0), self.fixed_at_sites(1))
+        if self.frequencies:
+            return FrequencyOperator(*parts, FrequencyLocks.of(self))
+        return InPlaceOperator(*parts)
+
+    def fixed_at(self, player: int, rows: Int[np.ndarray, "*rows"]) -> Float[Any, "*rows A"]:
+        """At some infosets of one game, the probability of each fixed action, and ``FREE``."""
+        own, plays = self.structure.locks[player], self.plays[player]
+        xp = plays.__array_namespace__()
+        blank = xp.full((1, plays.shape[-1]), FREE, plays.dtype)
+        return xp.concat([blank, xp.where(own.free, FREE, plays)])[1 + position_in(own.rows, rows)]
+
+    def fixed_at_sites(self, player: int) -> AtSites:
+        sites = self.structure.sites[player]
+        return self.fixed_at(player, np.append(sites.rows, -1)[sites.members]).swapaxes(1, 2)
+
+    def _weights(self, player: int) -> Vector:
+        return down(self.base, player, self._factors(player))
+
+    def _factors(self, player: int) -> Vector:
+        """The probability of each fixed action, and what is left for each of the others."""
+        free, plays = self.structure.locks[player].free, self.plays[player]
+        if free.any():
+            plays = jnp.where(free, (plays * free).sum(-1, keepdims=True), plays)
+        return vectors.from_dense(self.base, player, self._dense(player, plays, 1))
+
+    def _dense(self, player: int, plays: Array, elsewhere: float) -> Float[Array, "*batch I A"]:
+        blank = jnp.full(self.batch_shape + self.treeplexes[player].shape, elsewhere, self.dtype)
+        return _placed(blank, self.structure.locks[player].rows, plays)
+
+    # What needs locks that fix whole infosets.
 
     def terminal_sequences(self) -> Int[np.ndarray, "P Z"]:
         pairs = zip(self.treeplexes, self._listed.terminal_sequences(), strict=True)
@@ -138,65 +243,59 @@ class LockedGame(Game):
             reach *= take(vectors.to_sequences(self.base, player, self._weights(player)), sequences)
         return payoffs, reach
 
-    def infosets(self, player: int) -> Labels:
-        return self.base.infosets(player)
-
-    def infoset_name(self, player: int, row: int) -> str:
-        return self.base.infoset_name(player, row)
-
     def deep_reach(self) -> underflow.Probabilities | None:
-        if (chance := deep_reach(self.base)) is None:
+        if self.structure.is_partial or (chance := deep_reach(self.base)) is None:
             return None
         fraction, power = chance
         for player, ends in enumerate(self._listed.terminal_sequences()):
-            fractions, powers = underflow.long_plan(self.base, player, self._locks_or(1, player))
+            fractions, powers = underflow.long_plan(self.base, player, self._factors(player))
             fraction, power = fraction * fractions[ends], power + powers[ends]
         return fraction, power
 
-    def select_infosets(self, player: int, pattern: str) -> Sequence[int]:
-        return self.base.select_infosets(player, pattern)
-
     def build_environment(self) -> LockedEnvironment:
+        self.check_whole("cannot be played by sampling")
         base = need(self.base, Playable).build_environment()
-        return LockedEnvironment(base, base.join(self.probabilities))
+        return LockedEnvironment(base, base.join(tuple(map(jnp.asarray, self.probabilities))))
 
     def restricted(self, kept: Sequence[Bool[np.ndarray, "_ _"]], name: str) -> Game:
-        base, locked, tables = need(self.base, Prunable).restricted(kept, name), [], []
+        base, locks, tables = need(self.base, Prunable).restricted(kept, name), [], []
         for player, own in enumerate(base.treeplexes):
-            rows = [self.treeplexes[player].row_of[infoset] for infoset in own.names]
-            locked.append(self.locked[player][rows])
-            tables.append(np.asarray(self.probabilities[player])[rows, : own.legal.shape[1]])
-        return self.on_base(locked_structure(base.structure, locked), base, tables)
-
-    def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        structure, arrays = need(self.base, Storable).to_stored()
-        for player, (locked, rows) in enumerate(zip(self.locked, self.probabilities, strict=True)):
-            arrays |= {f"locked_{player}": locked, f"locked_policy_{player}": rows}
-        return structure, arrays
+            rows = np.array([self.treeplexes[player].row_of[name] for name in own.names], int)
+            place = position_in(self.structure.locks[player].rows, rows)
+            locks.append(Locks.whole(own, np.flatnonzero(place >= 0)))
+            tables.append(np.asarray(self.plays[player])[place[place >= 0], : own.shape[1]])
+        return self.on_base(locked_structure(base.structure, locks), base, tables)
 
     @property
     def _listed(self) -> ListsTerminals:
+        self.check_whole()
         return need(self.base, ListsTerminals)
 
-    def _weights(self, player: int) -> Vector:
-        return down(self.base, player, self._locks_or(1, player))
+    def check_whole(self, lack: str = "has no sequence form and no normal form") -> None:
+        if self.structure.is_partial:
+            raise GameError(
+                f'a game with "each" or "overall" locks {lack}; solvers.solve(game) takes it, and '
+                "its solution is also a policy of game.unlocked"
+            )
 
-    def _locks_or(self, free: float, player: int) -> Vector:
-        rows = jnp.where(self.locked[player][:, None], self.probabilities[player], free)
-        return vectors.from_dense(self.base, player, rows, empty=free)
+
+def _completed(plays: Any, free: Bool[np.ndarray, "n A"], rows: Any) -> Any:
+    """The plays, whose free actions share their sum as the rows do."""
+    xp = rows.__array_namespace__()
+    weights = xp.where(free, rows, 0)
+    weights = xp.where(weights.sum(-1, keepdims=True) == 0, free, weights)
+    sums, rest = weights.sum(-1, keepdims=True), (plays * free).sum(-1, keepdims=True)
+    return xp.where(free, rest * weights / xp.where(sums == 0, 1, sums), plays)
 
 
-def with_stored_locks(game: Game, arrays: Mapping[str, np.ndarray]) -> Game:
-    """Adds the locks among a file's arrays. No fingerprint covers them, so they are checked."""
-    if not any(name.startswith("locked_") for name in arrays):
-        return game
-    masks = [arrays[f"locked_{player}"] for player in range(game.num_players)]
-    tables = [arrays[f"locked_policy_{player}"] for player in range(game.num_players)]
-    for mask, rows, own in zip(masks, tables, game.treeplexes, strict=True):
-        fits = mask.shape == own.shape[:1] and rows.shape == game.batch_shape + own.shape
-        if not (fits and mask.dtype == bool and not rows.any(where=~mask[:, None])):
-            raise GameError("the file is damaged: its locks do not fit its game")
-        for block, legal in own.legal_in_blocks():
-            given = rows[..., block, :][..., mask[block], :]
-            check_distributions(given, legal[mask[block]], lambda _: "its locks", TOLERANCE)
-    return LockedGame.on_base(locked_structure(game.structure, masks), game, tables)
+def _placed(table: Array, rows: Int[np.ndarray, " n"], part: Array) -> Array:
+    if len(rows) == table.shape[-2]:
+        return jnp.broadcast_to(part, table.shape).astype(table.dtype)
+    return table.at[..., rows, :].set(part, indices_are_sorted=True, unique_indices=True)
+
+
+def _corrected(game: LockedGame, rows: Sequence[Array]) -> list[Array]:
+    def one(game: LockedGame, rows: Sequence[Array]) -> list[Array]:
+        return FrequencyLocks.of(game).corrected_rows([own.astype(game.dtype) for own in rows])
+
+    return over_batch(one, (game, rows), (game.batch_shape, rows[0].shape[:-2]))

@@ -9,10 +9,15 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxgames.core.game import PayoffOperator
+from jaxgames.errors import GameError
+from jaxgames.forms.locked.frequencies import AtSites, FrequencyLocks
 from jaxgames.forms.locked.structure import LockedStructure
-from jaxgames.layouts.gathers import prepend, sum_segments, take, total
-from jaxgames.layouts.layout import Fold, Layout, Vector
-from jaxgames.sweeps.traversal import Traversal, Update
+from jaxgames.layouts.board_sweeps import Board
+from jaxgames.layouts.gathers import prepend, sum_segments, take
+from jaxgames.layouts.layout import Vector
+from jaxgames.layouts.overruled import FREE, OverruledBoard
+from jaxgames.sweeps.down_across_up import BEST, EXPECTED
+from jaxgames.sweeps.traversal import Traversal
 from jaxgames.sweeps.vectors import Vectors
 
 
@@ -22,7 +27,8 @@ class LockedOperator:
     """The base's operator between a linear map and its transpose.
 
     A sequence of the base is played with the probability of its last free action, times its
-    weight: the product of the locked probabilities on its path. A player without locks has none.
+    weight: the product along its path of each fixed action's probability, and of what is left to
+    the free ones. A player without locks has none.
     """
 
     structure: LockedStructure = dataclasses.field(metadata={"static": True})
@@ -62,11 +68,11 @@ class InPlaceOperator(LockedOperator):
     """The same for a game that keeps its base's slots, and so also its sweeps board by board.
 
     Attributes:
-        fixed: The probability of each locked sequence, and -1 for a free one.
+        fixed: Per player and site, the probability of each fixed action, and ``FREE``.
     """
 
     base: Any
-    fixed: Vectors
+    fixed: tuple[AtSites, ...]
 
     def _to_base(self, treeplex: Any, plan: Vector) -> Vector:
         return treeplex.layout.to_base(plan)
@@ -77,31 +83,44 @@ class InPlaceOperator(LockedOperator):
     def traverse(
         self, player: int, traversal: Traversal, state: Sequence[Vectors]
     ) -> tuple[list[Vectors], list[Array]]:
-        """The base's pass, in which the locks overrule the policy and every fold."""
+        """The base's pass, on boards where the locks overrule the policy and every fold."""
+        tables = [prepend(FREE, own.reshape(-1, *own.shape[2:])) for own in self.fixed]
 
-        def policy(layout: Layout, fixed: Array, *own: Array) -> Array:
-            return jnp.where(fixed < 0, traversal.policy(layout, *own), fixed)
+        def board_at(who: int, number: int, board: Board) -> Board:
+            if not (rows := self.structure.sites[who].table_rows(number, board.street)).any():
+                return board
+            return OverruledBoard(board.street, board.index, take(tables[who], board.of(rows)))
 
-        def overruled(fold: Fold) -> Fold:
-            return lambda legal, q, policy, fixed: jnp.where(
-                fixed[0] < 0, fold(legal, q, policy), total(q * policy)
-            )
+        return self.base.traverse(player, traversal, state, board_at)
 
-        def where_free(update: Update, count: int) -> Update:
-            def updated(*parts: Array) -> list[Array | None]:
-                fixed, *own = parts[count:]
-                found = [jnp.where(fixed < 0, part, 0) for part in parts[:count]]
-                return [None, *(update(*found, *own) or [None] * len(own))]
 
-            return updated
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class FrequencyOperator(InPlaceOperator):
+    """That of a game with frequency locks, which no set of sequence values can express."""
 
-        locked = Traversal(
-            traversal.dtype,
-            policy,
-            tuple((overruled(fold), report) for fold, report in traversal.folds),
-            where_free(traversal.learn, len(traversal.folds)),
-            where_free(traversal.observe, 1),
-            lambda policy, fixed, *_: (policy, fixed),
+    frequency_locks: FrequencyLocks
+
+    def values(self, player: int, plans: Sequence[Vector]) -> Vector:
+        raise GameError(
+            'a game with "overall" locks is solved only by CompactDCFR, and measured only by its '
+            "values and NashConv; for anything else, use its solution with game.unlocked"
         )
-        (_, *new), values = self.base.traverse(player, locked, [self.fixed, *state])
-        return new, values
+
+    def values_and_gains(self, policies: Sequence[Vector]) -> tuple[Array, Array]:
+        """What ``sweeps.values_and_gains`` gives."""
+
+        def measure(fixed: Sequence[AtSites]) -> tuple[Array, Array, list[AtSites]]:
+            held, totals, at_sites = dataclasses.replace(self, fixed=tuple(fixed)), [], []
+            dtype, state = policies[0].dtype, [Vectors(policies)]
+            traversal = Traversal(dtype, lambda _, x: x, (EXPECTED, BEST), lambda _, q, __: [q])
+            for player, sites in enumerate(self.structure.sites):
+                (best,), found = held.traverse(player, traversal, state)
+                totals.append(found)
+                at_sites.append(
+                    take(best[player], sites.slots(self.structure.base.treeplexes[player]))
+                )
+            earned, most = jnp.array(totals).swapaxes(0, 1)
+            return earned, most - earned, at_sites
+
+        return self.frequency_locks.measured(policies, self.fixed, measure)

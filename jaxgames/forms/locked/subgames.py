@@ -5,17 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from jaxgames.core.abilities import HasSubgames, need
 from jaxgames.core.cuts import Cut, Gadget, GadgetMaker, Rows, SubgameMaker
 from jaxgames.core.policy_checks import Policy
-from jaxgames.core.structure import Structure
+from jaxgames.core.structure import Structure, Treeplex
 from jaxgames.errors import GameError
-from jaxgames.forms.locked.structure import LockedStructure, locked_structure
-from jaxgames.policies.subgames import place_rows, take_rows
+from jaxgames.forms.locked.sites import position_in
+from jaxgames.forms.locked.structure import LockedStructure, Locks, locked_structure
 
 
 @jax.tree_util.register_dataclass
@@ -36,36 +35,29 @@ class UnlockedSubgame:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class LockedSubgame:
-    """A ``SubgameMaker`` that carries locks over from these ``rows`` of the game."""
+    """A ``SubgameMaker`` that carries locks over: those at these ``places`` of the game's."""
 
     structure: LockedStructure = dataclasses.field(metadata={"static": True})
     base: SubgameMaker
-    rows: Rows
+    places: Rows
 
     def __call__(self, game: Any, policy: Policy) -> tuple[Any, Float[Array, ""]]:
         base, reach = UnlockedSubgame(self.base)(game, policy)
-        tables = list(map(take_rows, game.probabilities, self.rows, base.treeplexes))
-        free = [
-            jnp.where(own[:, None], x, 0)
-            for own, x in zip(self.structure.locked, tables, strict=True)
-        ]
-        return game.on_base(self.structure, base, free), reach
+        return game.on_base(self.structure, base, _carried(game, self.places, base)), reach
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class LockedGadget:
-    """A ``GadgetMaker`` that carries the subgame's locks to these ``rows``."""
+    """A ``GadgetMaker`` that carries the subgame's locks over in the same way."""
 
     structure: LockedStructure = dataclasses.field(metadata={"static": True})
     base: GadgetMaker
-    rows: Rows
+    places: Rows
 
     def __call__(self, subgame: Any, offers: Float[Array, " choices"]) -> Any:
         base = self.base(subgame.base, offers)
-        blanks = (jnp.zeros(own.shape, base.dtype) for own in base.treeplexes)
-        tables = list(map(place_rows, blanks, self.rows, subgame.probabilities))
-        return subgame.on_base(self.structure, base, tables)
+        return subgame.on_base(self.structure, base, _carried(subgame, self.places, base))
 
 
 def cut_locked(game: Any, player: int, infoset: Any, sizes: Mapping[str, Any]) -> Cut:
@@ -73,8 +65,15 @@ def cut_locked(game: Any, player: int, infoset: Any, sizes: Mapping[str, Any]) -
     base = need(game.base, HasSubgames)
     cut = base.cut(player, infoset, {})
     assert cut.rows is not None  # With the sizes of its game, a subgame has the same actions.
-    masks = [own[rows] & (rows >= 0) for own, rows in zip(game.locked, cut.rows, strict=True)]
-    if not any(mask.any() for mask in masks):
+    if any(
+        np.isin(own.rows, x).any() for own, x in zip(game.structure.quotas, cut.rows, strict=False)
+    ):
+        raise GameError(
+            f'the subgame at {infoset!r} holds an "overall" lock; cut it from game.unlocked, and '
+            "lock the result"
+        )
+    structure, places = _moved(game.structure, cut.make.structure, cut.rows)
+    if not structure.locks_anything:
         free = base.cut(player, infoset, sizes) if sizes else cut
         return free._replace(make=UnlockedSubgame(free.make))
     if sizes:
@@ -85,11 +84,32 @@ def cut_locked(game: Any, player: int, infoset: Any, sizes: Mapping[str, Any]) -
 
     def gadget(opponent: int) -> Gadget:
         plain = cut.gadget(opponent)
-        locked = [np.zeros(own.shape[0], bool) for own in plain.make.structure.treeplexes]
-        for own, rows, mask in zip(locked, plain.rows, masks, strict=True):
-            own[rows] = mask
-        structure = locked_structure(plain.make.structure, locked)
-        return plain._replace(make=LockedGadget(structure, plain.make, plain.rows))
+        sources = [np.full(own.shape[0], -1) for own in plain.make.structure.treeplexes]
+        for source, rows in zip(sources, plain.rows, strict=True):
+            source[rows] = np.arange(len(rows))
+        locked, places = _moved(structure, plain.make.structure, sources)
+        return plain._replace(make=LockedGadget(locked, plain.make, places))
 
-    structure = locked_structure(cut.make.structure, masks)
-    return Cut(LockedSubgame(structure, cut.make, cut.rows), cut.rows, gadget)
+    return Cut(LockedSubgame(structure, cut.make, places), cut.rows, gadget)
+
+
+def _moved(old: LockedStructure, new: Structure, sources: Any) -> tuple[LockedStructure, Rows]:
+    """Locks ``new``, whose rows are the ``sources`` of ``old``. Also gives the locks it keeps."""
+    locks, places = [], []
+    for own, treeplex, rows in zip(old.locks, new.treeplexes, sources, strict=True):
+        place = position_in(own.rows, rows)
+        places.append(place[place >= 0])
+        kept = np.flatnonzero(place >= 0).astype(np.int32)
+        locks.append(Locks(kept, _fitted(own.free[places[-1]], treeplex)))
+    return locked_structure(new, locks), tuple(places)
+
+
+def _carried(game: Any, places: Rows, to: Any) -> list[Array]:
+    triples = zip(game.plays, places, to.treeplexes, strict=True)
+    return [_fitted(plays[place], treeplex) for plays, place, treeplex in triples]
+
+
+def _fitted(rows: Any, treeplex: Treeplex) -> Any:
+    """With as many columns as a policy has."""
+    rows = rows[:, : treeplex.shape[1]]
+    return rows.__array_namespace__().pad(rows, ((0, 0), (0, treeplex.shape[1] - rows.shape[1])))

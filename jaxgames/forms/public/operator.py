@@ -20,6 +20,13 @@ from jaxgames.rules.public_tree import DEAL, DENSE
 from jaxgames.sweeps.traversal import Traversal
 from jaxgames.sweeps.vectors import Vectors
 
+# ``board_at(player, street, board)`` may give a board with other sweeps, as locks do.
+BoardAt = Callable[[int, int, Board], Board]
+
+
+def _plain(_: int, __: int, board: Board) -> Board:
+    return board
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -64,33 +71,41 @@ class PublicOperator:
         return with_first(values, jnp.sum(later, axis=(0, 1, 2)))
 
     def traverse(
-        self, player: int, traversal: Traversal, state: Sequence[Vectors]
+        self,
+        player: int,
+        traversal: Traversal,
+        state: Sequence[Vectors],
+        board_at: BoardAt = _plain,
     ) -> tuple[list[Vectors], list[Array]]:
         """What ``sweeps.traverse`` does, with all three sweeps on one board at a time."""
         layouts, count = [own.layout for own in self.structure.treeplexes], len(state)
         one = jnp.ones(state[0][0].shape[1:], traversal.dtype)
 
         def policy_of(board: Board, *parts: Part) -> Part:
-            return traversal.policy(board.street.rows, *parts)
+            return traversal.policy(board.choices, *parts)
 
         def plan_of(board: Board, entered: AtEntries, *parts: Part) -> Part:
             return board.down(policy_of(board, *parts), entered)
 
-        reaches = self._reaches(1 - player, [own[1 - player] for own in state], plan_of, one)
+        others = [own[1 - player] for own in state]
+        reaches = self._reaches(1 - player, others, plan_of, one, board_at)
 
         def on_board(number: int, laters: list, index: Array, *parts: Array) -> tuple:
-            board, seen = (Board(layouts[p].streets[number], index) for p in (player, 1 - player))
+            board, seen = (
+                board_at(p, number, Board(layouts[p].streets[number], index))
+                for p in (player, 1 - player)
+            )
             plan = plan_of(seen, seen.entered(reaches[number]), *parts[count:])
             nodes, paid = self._paid(player, number, seen, plan, reaches[number], paying=True)
-            given = traversal.folded(policy_of(board, *parts[:count]), *parts[:count])
+            policy = policy_of(board, *parts[:count])
             reports, worth = [], []
             for (fold, report), later in zip(traversal.folds, laters, strict=True):
                 rows, entries = _settled(board, nodes, paid, later)
-                reported, after = board.up(fold, report, rows, *given)
+                reported, after = board.up(fold, report, rows, policy)
                 reports.append(board.unpadded(reported))
                 worth.append(entries + after)
             mine = traversal.learn(*reports, *parts[:count])
-            return [*mine, *traversal.observe(seen.unpadded(plan), *parts[count:])], worth
+            return [*mine, *traversal.observe(seen.chosen(plan), *parts[count:])], worth
 
         vectors = [own[p] for p in (player, 1 - player) for own in state]
         laters: list[Any] = [None] * len(traversal.folds)
@@ -107,18 +122,24 @@ class PublicOperator:
         return new, [later.sum((0, 1, 2)) for later in laters]
 
     def _reaches(
-        self, player: int, vectors: Sequence[Vector], plan_of: Callable[..., Part], root: Array
+        self,
+        player: int,
+        vectors: Sequence[Vector],
+        plan_of: Callable[..., Part],
+        root: Array,
+        board_at: BoardAt = _plain,
     ) -> list[Float[Array, "_ _ H *L"]]:
         """Per street, the player's reach at its entries, on each board of the street before."""
         layout = self.structure.treeplexes[player].layout
 
-        def on_board(street: Any, before: Array, index: Array, *parts: Part) -> tuple:
-            entered = (board := Board(street, index)).entered(before)
+        def on_board(number: int, before: Array, index: Array, *parts: Part) -> tuple:
+            board = board_at(player, number, Board(street := layout.streets[number], index))
+            entered = board.entered(before)
             return [], board.reach_at(street.deals, plan_of(board, entered, *parts), entered)
 
         reaches = [layout.entering(root)]
-        for street in layout.streets[:-1]:
-            function = functools.partial(on_board, street, reaches[-1])
+        for number, street in enumerate(layout.streets[:-1]):
+            function = functools.partial(on_board, number, reaches[-1])
             reaches.append(
                 over_boards(function, street.count, [(street.place, x) for x in vectors])[1]
             )
