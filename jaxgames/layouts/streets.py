@@ -219,10 +219,10 @@ class Order:
         """``head`` for all infosets. The sweeps never ask for it."""
         return self._slots(len(self.streets), self.shape[0])
 
-    def slots_of(self, infosets: Int[np.ndarray, " n"]) -> Int[np.ndarray, "n A"]:
+    def slots_of(self, infosets: Int[np.ndarray, "*rows"]) -> Int[np.ndarray, "*rows A"]:
         """Some rows of ``slots``."""
         slots, listed = (
-            np.empty((len(infosets), self.shape[1]), np.int32),
+            np.empty((*infosets.shape, self.shape[1]), np.int32),
             infosets < len(self.head),
         )
         slots[listed] = self.head[infosets[listed]]

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jaxgames.core.batching import over_batch
 from jaxgames.core.deferred import DeferredPolicy, Index, rows_of
 from jaxgames.core.game import Game, RowReader
 from jaxgames.core.programs import run_compiled
-from jaxgames.layouts.streets import Order, slots_on_board
+from jaxgames.layouts.streets import Order
 from jaxgames.sweeps import vectors
 from jaxgames.sweeps.vectors import Vectors
 
@@ -54,7 +54,7 @@ class WeightedPolicy(DeferredPolicy):
                 index = range(order.shape[0])[index]  # type: ignore[assignment]
             if isinstance(index, range) and index.step == 1 and index.start >= len(order.head):
                 return _run_of_rows(order, vector, index, dtype)
-            slots = _slots(order, np.asarray(index, int))
+            slots = order.slots_of(np.asarray(index, int) % order.shape[0])
             return _proportional(vector[slots].astype(dtype), slots >= 0, -1)
 
         return game.complete_rows(read)
@@ -105,19 +105,6 @@ def _run_of_rows(order: Order, vector: np.ndarray, rows: range, dtype: np.dtype)
     weights = np.moveaxis(boards[:, tail.action_rows.T].astype(dtype, copy=False), 1, 0)
     shares = _proportional(weights, tail.action_rows.T[:, None, :, None] >= 0, 0)
     return np.stack(shares, axis=-1).reshape(-1, actions)[skipped : skipped + len(rows)]
-
-
-def _slots(order: Order, rows: Int[np.ndarray, "..."]) -> Int[np.ndarray, "... A"]:
-    """Those of ``order.slots()``."""
-    rows, slots = rows % order.shape[0], np.empty((*rows.shape, order.shape[1]), np.int64)
-    listed = rows < len(order.head)
-    slots[listed] = order.head[rows[listed]]
-    if tail := order.tail:
-        within = slots_on_board(tail).reshape(-1, order.shape[1])
-        board, row = np.divmod(rows[~listed] - len(order.head), max(len(within), 1))
-        start = tail.place.start + board[:, None] * tail.rows.size * tail.hands
-        slots[~listed] = np.where(within[row] < 0, -1, start + within[row])
-    return slots
 
 
 def _proportional(weights: np.ndarray, legal: np.ndarray, axis: int) -> np.ndarray:

@@ -9,9 +9,11 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 import jaxgames as jg
 from jaxgames import sweeps
+from jaxgames.core.abilities import is_spot
 from jaxgames.sweeps import Vector, Vectors
 from jaxgames.sweeps.traversal import steering
 from solvers.protocol.hyperparameters import Scheduled, check_choice, check_range, static
+from solvers.protocol.result import Status
 from solvers.protocol.tabular import TabularSolver, payoff_range
 from solvers.regret.cfr import Rule, discount, next_weight
 
@@ -145,6 +147,12 @@ class CompactDCFR(TabularSolver):
         return Vectors(
             sweeps.normalize(game, p, own.astype(game.dtype)) for p, own in enumerate(state.average)
         )
+
+    def status(self, game: Any, state: CompactState) -> Int[Array, ""]:
+        if game is not None and not is_spot(game):
+            return super().status(game, state)
+        # Regrets that are not finite spoil the average and so NashConv, which saves a pass here.
+        return jnp.where(jnp.isfinite(state.weight), Status.RUNNING.value, Status.DIVERGED.value)
 
     def policy_weights(self, state: CompactState) -> Vectors:
         return state.average

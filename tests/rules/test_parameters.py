@@ -329,7 +329,7 @@ def test_a_file_has_the_earliest_version_that_holds_it(tmp_path):
         header, arrays = read_npz(tmp_path / "g.npz")
         assert header["version"] == version
     for new_header, new_arrays, message in (
-        ({"version": 4}, {}, "only up to version 3; upgrade"),
+        ({"version": 5}, {}, "only up to version 4; upgrade"),
         ({}, {"formula_steps": arrays["formula_steps"][::-1]}, "damaged"),
         ({}, {"parameter_values": np.ones(3)}, "damaged"),
         ({"parameters": {}}, {}, "damaged"),

@@ -19,9 +19,9 @@ from jaxgames.tracing import varying
 
 AtSites = Float[Array, "_ A H *L"]
 PerPlayer = Float[Array, "2 *L"]
-# ``measure(fixed)`` gives each player's value and gain under those locks. At the player's sites it
-# also gives each action's counterfactual value, under a best response from then on.
-Measure = Callable[[Sequence[AtSites]], tuple[PerPlayer, PerPlayer, Sequence[AtSites]]]
+# Under the locks that it is given, a pass finds the values in any form; each player's gain; and at
+# the player's sites each action's counterfactual value, under a best response from then on.
+Measure = Callable[[Sequence[AtSites]], tuple[Any, PerPlayer, Sequence[AtSites]]]
 
 
 class FrequencyLocks(NamedTuple):
@@ -65,7 +65,7 @@ class FrequencyLocks(NamedTuple):
 
     def measured(
         self, weights: Sequence[Vector], fixed: Sequence[AtSites], measure: Measure
-    ) -> tuple[PerPlayer, PerPlayer]:
+    ) -> tuple[Any, PerPlayer]:
         """The values and gains of the corrected policy, given what a policy is in proportion to.
 
         The pass finds what is to be gained off the skeleton, by holding the play on it.
@@ -74,7 +74,8 @@ class FrequencyLocks(NamedTuple):
         held = list(fixed)
         for player, rows in enumerate(self._in_lanes(type(self)._rows)(self, choices)):
             site, hand, row = self._places(player)
-            held[player] = held[player].at[site, :, hand].set(rows[row], unique_indices=True)
+            if len(row):
+                held[player] = jnp.asarray(held[player]).at[site, :, hand].set(rows[row])
         values, gains, at_sites = measure(held)
         return values, self._in_lanes(type(self)._gains)(self, choices, gains, at_sites)
 
@@ -99,6 +100,9 @@ class FrequencyLocks(NamedTuple):
         found = []
         for player, (own, choice) in enumerate(zip(self.players, choices, strict=True)):
             site, hand, row = self._places(player)
+            if not len(row):
+                found.append(jnp.maximum(gains[player], 0))
+                continue
             first = np.unique(row, return_index=True)[1]
             values = own.skeleton.from_rows(at_sites[player][site[first], :, hand[first]], 0)
             other_plan = self.players[1 - player].plan(choices[1 - player])

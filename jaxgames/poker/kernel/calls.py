@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from jaxgames.core.game import Game
+from jaxgames.forms.locked.frequencies import FrequencyLocks
 from jaxgames.poker.kernel import cpu
 from jaxgames.poker.kernel.plan import (
     FLOAT16,
@@ -81,6 +82,7 @@ class Spot:
     extent: Extent = dataclasses.field(metadata={"static": True})
     tables: tuple[Numbers, ...]
     rules: tuple[Rules, ...]
+    frequency_locks: FrequencyLocks | None = None
 
     @classmethod
     def of(cls, game: Game, platform: str) -> Self:
@@ -91,7 +93,8 @@ class Spot:
         xp = ranges[0].__array_namespace__()
         tables = plan.table, xp.concat(cards), xp.concat(ranges), numbers["boards"].astype(np.int32)
         tables += tuple(numbers[name] for name in ("strength", "stakes", "rakes"))
-        return cls(platform, plan.extent, tuple(x.ravel() for x in tables), rules_of(game, plan))
+        locks = FrequencyLocks.of(game) if getattr(game, "frequencies", ()) else None
+        return cls(platform, plan.extent, tuple(x.ravel() for x in tables), rules_of(game), locks)
 
     @property
     def dtype(self) -> np.dtype:
@@ -117,6 +120,13 @@ def learn(
     spot: Spot, regret: Vectors, average: Vectors, rates: Rates, players: Sequence[int] = (0, 1)
 ) -> tuple[Vectors, Vectors]:
     """``sweeps.traverse`` for each of the players in turn. NumPy arrays are changed in place."""
+    if locks := spot.frequency_locks:
+        plain = dataclasses.replace(spot, frequency_locks=None)
+        for player in players:
+            steer = locks.steering(player, regret)
+            regret, average = learn(plain, regret, average, rates, [player])
+            regret = steer(regret)
+        return regret, average
     xp = regret[0].__array_namespace__()
     numbers = xp.stack([xp.asarray(rate, spot.dtype) for rate in rates])
     new = _sweep(spot, LEARN, numbers, [*regret, *average], players)
@@ -130,6 +140,16 @@ def measure(
 
     What is found for anyone but the ``players`` means nothing.
     """
+    if locks := spot.frequency_locks:
+
+        def holding(fixed: Sequence[Numbers]) -> tuple[Measured, Numbers, Sequence[Numbers]]:
+            rules = tuple(own._replace(fixed=x) for own, x in zip(spot.rules, fixed, strict=True))
+            held = dataclasses.replace(spot, rules=rules, frequency_locks=None)
+            found = measure(held, policy, normalized=normalized, players=players)
+            return found, found.gains, found.best_at_sites
+
+        found, gains = locks.measured(policy, [own.fixed for own in spot.rules], holding)
+        return found._replace(gains=gains)
     nothing, mode = np.zeros(0, spot.dtype), PROBABILITIES if normalized else WEIGHTS
     *_, found, first, second = _sweep(spot, mode, nothing, [nothing, nothing, *policy], players)
     return Measured(found[:2], found[2:TOTALS].clip(min=0), found, (first, second))

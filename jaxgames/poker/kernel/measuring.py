@@ -10,6 +10,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from jaxgames.core.game import Game
+from jaxgames.core.programs import run_compiled
 from jaxgames.poker.kernel.calls import Measured, Spot, declines, measure
 from jaxgames.policies.weighted import vectors_of
 from jaxgames.sweeps import gains, vectors
@@ -35,7 +36,13 @@ def measure_on_host(game: Game, policy: Sequence[Any]) -> Measured | None:
     weights = list(map(np.asarray, vectors_of(game, policy)))
     if declines(game, cpu, narrow=weights[0].dtype != game.dtype):
         weights = [own.astype(game.dtype) for own in weights]
-    return measure(Spot.of(jax.device_get(game), "cpu"), weights, normalized=False)
+    if getattr(game, "frequencies", ()):  # Their prices are found by a compiled search.
+        return jax.device_get(run_compiled(_measure_on_cpu, *jax.device_put((game, weights), cpu)))
+    return _measure_on_cpu(jax.device_get(game), weights)
+
+
+def _measure_on_cpu(game: Game, weights: Sequence[Any]) -> Measured:
+    return measure(Spot.of(game, "cpu"), weights, normalized=False)
 
 
 def _by_sweeps(game: Game, policy: Vectors, normalized: bool) -> Pair:
