@@ -176,7 +176,13 @@ template <class Real, class Weight, class Mean, bool LEARNS> class Sweep {
       child[a] = slot(action.slot), gains[a] = action.flag ? slot(action.slot, 1) : nullptr;
     }
 
+    const long next = long(street.side[player].rows) * hands;
     along<W>(hands, [&](int v, int n) __attribute__((always_inline)) {
+      // A row is too short for the processor to foresee, so ask for the next board's now.
+      for (int a = 0; a < count; a++) {
+        __builtin_prefetch(weight[a] + next + v * W, 0, 2);
+        if (!OWN && LEARNS) __builtin_prefetch(mean[a] + next + v * W, 0, 2);
+      }
       const auto given = [&](int a) { return RULED ? load(fixed + a * hands + v * W, n) : V{} - 1; };
       const auto if_free = [&](int a, V x, V otherwise = V{}) { return !RULED ? x : given(a) < 0 ? x : otherwise; };
       const auto positive = [&](int a) {
