@@ -31,8 +31,10 @@ from jax.experimental.multihost_utils import process_allgather
 from jaxgames import GameError
 from jaxgames.io.disk import PathLike, atomic_write, check_writable, naming
 from solvers.running.identity import Identity
+from solvers.running.large_states import SUFFIX, LargeVector
 
-FORMAT, VERSION = "jaxgames checkpoint", 1
+# Version 2 may keep vectors in files of their own, beside those of orbax.
+FORMAT, VERSION = "jaxgames checkpoint", 2
 HEADER = "run.json"
 # Holds a checkpoint while it is written, and while it is removed.
 SCRATCH = ".jaxgames-scratch"
@@ -60,13 +62,13 @@ class Checkpoints:
     def is_due(self) -> bool:
         return bool(greatest(time.monotonic() >= self._due))
 
-    def restore(self) -> dict[str, np.ndarray]:
+    def restore(self) -> dict[str, Any]:
         what = f"{self.folder}: the checkpoint of iteration {self.latest} is damaged"
         with _jointly(what), naming(what):
             assert self._saved is not None
             return _read_arrays(self._saved)
 
-    def save(self, iteration: int, arrays: Mapping[str, np.ndarray]) -> None:
+    def save(self, iteration: int, arrays: Mapping[str, Any]) -> None:
         began, what = time.monotonic(), f"{self.folder}: cannot save iteration {iteration}"
         with _jointly(what), naming(what):
             if jax.process_index() == 0:
@@ -74,7 +76,7 @@ class Checkpoints:
         self.latest, ended = iteration, time.monotonic()
         self._due = ended + max(SAVE_EVERY_SECONDS, WORK_TO_SAVE * (ended - began))
 
-    def _replace(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+    def _replace(self, name: str, arrays: Mapping[str, Any]) -> None:
         folder, old = self.folder.resolve(), self._saved
         if old is None:
             self._write_header()
@@ -93,6 +95,13 @@ class Checkpoints:
     def _write_header(self) -> None:
         with atomic_write(self.folder / HEADER) as file:
             file.write(json.dumps(self.header, indent=2).encode() + b"\n")
+
+
+def stored_solver(path: PathLike) -> str | None:
+    """How a folder describes the solver of its run, if it has a header that can be read."""
+    with contextlib.suppress(OSError, ValueError, RecursionError, LookupError, TypeError):
+        return json.loads(Path(path, HEADER).read_bytes())["solver"]
+    return None
 
 
 def latest_iteration(path: PathLike) -> int | None:
@@ -170,10 +179,10 @@ def _check_header(text: bytes, name: str, identity: Identity, advice: str) -> No
         header = None
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise GameError(f"{HEADER} is damaged, or is not from a checkpoint")
-    if header.get("version") != VERSION:
+    if header.get("version") not in (1, VERSION):
         raise GameError(
             f"this checkpoint has version {header.get('version')!r}, and this release reads only "
-            f"version {VERSION}; upgrade jaxgames"
+            f"up to version {VERSION}; upgrade jaxgames"
         )
     for aspect, (ours, *former) in identity.items():
         if (theirs := header.get(aspect)) not in (ours, *former):
@@ -207,12 +216,17 @@ def _exclusive(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _write_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
+def _write_arrays(folder: Path, arrays: Mapping[str, Any]) -> None:
+    large = {name: own for name, own in arrays.items() if isinstance(own, LargeVector)}
     with contextlib.ExitStack() as stack:
         parent = folder.parent
         if _MISREAD.search(parent.as_posix()):
             parent = stack.enter_context(_links({"parent": parent})) / "parent"
-        stack.enter_context(_orbax()).save(parent / folder.name, dict(arrays))
+        small = {name: own for name, own in arrays.items() if name not in large}
+        stack.enter_context(_orbax()).save(parent / folder.name, small)
+    for name, vector in large.items():
+        with atomic_write(folder / (name + SUFFIX)) as file:
+            vector.write(file)
     with atomic_write(folder / CHECKSUM) as file:
         file.write(_checksum(folder).encode())
 
@@ -226,7 +240,9 @@ def _is_checkpoint(folder: Path) -> bool:
     return False
 
 
-def _read_arrays(folder: Path) -> dict[str, np.ndarray]:
+def _read_arrays(folder: Path) -> dict[str, Any]:
+    """For a ``LargeVector`` it gives the path."""
+    large = {path.stem: path for path in folder.glob(f"[!.]*{SUFFIX}")}
     if (folder / CHECKSUM).read_text() != _checksum(folder):
         raise GameError("files have been changed, added or removed since it was saved")
     with contextlib.ExitStack() as stack:
@@ -235,7 +251,7 @@ def _read_arrays(folder: Path) -> dict[str, np.ndarray]:
             entries = (*folder.glob("ocdbt.process_0/*"), *folder.iterdir())
             folder = stack.enter_context(_links({entry.name: entry for entry in entries}))
         arrays = stack.enter_context(_orbax()).restore(folder)
-    return {name: np.asarray(array) for name, array in arrays.items()}
+    return {name: np.asarray(array) for name, array in arrays.items()} | large
 
 
 @contextlib.contextmanager

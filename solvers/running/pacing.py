@@ -82,6 +82,7 @@ class Stopwatch:
         trial: ``trial(count)`` runs that many iterations from the current state, and drops them.
         agreed: Gives the greatest of a number over the hosts that must make the same calls.
         clock: The time in seconds.
+        only_empty: Whether no trial may run any iteration.
     """
 
     def __init__(
@@ -89,7 +90,9 @@ class Stopwatch:
         trial: Callable[[int], Any],
         agreed: Callable[[int], int],
         clock: Callable[[], float] = time.perf_counter,
+        only_empty: bool = False,
     ) -> None:
+        self.only_empty = only_empty
         self.trial, self.agreed, self.clock = trial, agreed, clock
         self.overhead = self._least(0)
         # A difference this large stands clear of the jitter of a call.
@@ -100,6 +103,9 @@ class Stopwatch:
     def solving_seconds(self, count: int, elapsed: float) -> float:
         """The part of a call of ``elapsed`` seconds that its ``count`` iterations took."""
         net = elapsed - self.overhead
+        if self.only_empty:
+            # Such a call goes through the game once, as each iteration does.
+            return max(net, elapsed * count / (count + 2), LEAST_SECONDS)
         if self.pace is None and self.agreed(net < max(self.clear, BRIEF_SECONDS)):
             self.pace = self._find_pace()
         if self.pace is not None and (count < self.pace[0] or net < self.clear / 2):

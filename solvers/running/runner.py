@@ -19,16 +19,23 @@ from jaxgames.core.abilities import way_to_a_stored_game
 from jaxgames.io.disk import PathLike, naming
 from jaxgames.tracing import is_traced, is_visible
 from solvers.engine.batch import flat_batch
+from solvers.engine.dispatch import is_large
 from solvers.engine.loop import Measure
 from solvers.protocol.keys import typed_key
 from solvers.protocol.result import Result, Trace, register_result
 from solvers.protocol.solver import Solver
-from solvers.running.checkpoints import Checkpoints, greatest, open_checkpoints
-from solvers.running.identity import SAMPLED_AT, run_identity
+from solvers.running.checkpoints import Checkpoints, greatest, open_checkpoints, stored_solver
+from solvers.running.identity import SAMPLED_AT, describe, run_identity
 from solvers.running.pacing import Pace, Stopwatch, chunk_seconds
 from solvers.running.snapshots import Chain, Snapshot
 from solvers.running.stored_states import from_first_release
-from solvers.solving import checked_budget, checked_records, checked_solver, checked_target
+from solvers.solving import (
+    DEFAULT_SOLVER,
+    checked_budget,
+    checked_records,
+    checked_solver,
+    checked_target,
+)
 
 # A log file keeps every redraw, so it gets fewer.
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 10.0
@@ -95,15 +102,16 @@ def run(
     """
     if is_traced((game, solver, state, key, target, measure)):
         raise ValueError("run works on the host; under jit, vmap or grad, call solve")
-    solver, key = checked_solver(game, solver), typed_key(key)
+    solver = checked_solver(game, default_solver(game, checkpoint) if solver is None else solver)
+    key = typed_key(key)
     target = checked_target(game, target)
     total = checked_budget(game, solver, iterations, target, record_every, record_at).iterations
     # Batches that do not match are refused before a folder is made.
-    flat_batch(game, solver, state, key, target, measure)
+    batch, _ = flat_batch(game, solver, state, key, target, measure)
     every = None if record_every is None else int(record_every)
     at = () if record_at is None else checked_records(record_at)
     pace = Pace(total, _block(solver, target), every, at)
-    chain = Chain(game, solver, target, mesh, measure)
+    chain = Chain(game, solver, target, mesh, measure, spends=is_large(batch, mesh))
 
     with contextlib.ExitStack() as stack:
         folder = interrupt = None
@@ -126,7 +134,7 @@ def run(
         saved = good
         for now in _snapshots(chain, pace, good, agreed):
             show(now)
-            good = now if now.is_worth_saving() else good
+            good = now if now.is_worth_saving() else saved if chain.spends else good
             if interrupt and greatest(interrupt.is_set()):
                 interrupt.set()
                 break
@@ -135,6 +143,12 @@ def run(
         if folder:
             _save(chain, folder, good, saved)
     return _timed_result(now, compile_seconds)
+
+
+def default_solver(game: Any, checkpoint: PathLike | None) -> Solver:
+    """That of ``solve``, unless the folder holds a run that began with another default."""
+    began_with = checkpoint is not None and stored_solver(checkpoint)
+    return DEFAULT_SOLVER if began_with == describe(DEFAULT_SOLVER) else checked_solver(game, None)
 
 
 def _block(solver: Solver, target: ArrayLike | None) -> int:
@@ -147,7 +161,13 @@ def _block(solver: Solver, target: ArrayLike | None) -> int:
 def _snapshots(
     chain: Chain, pace: Pace, now: Snapshot, agreed: Callable[[int], int]
 ) -> Iterator[Snapshot]:
-    watch = Stopwatch(lambda count: chain.trial(now, count), agreed)
+    def trial(count: int) -> None:
+        nonlocal now
+        now = chain.trial(now, count)
+
+    if now.rear >= pace.total or now.stopped.all():
+        return
+    watch = Stopwatch(trial, agreed, only_empty=chain.spends)
     aim, wanted = chunk_seconds(watch.overhead), 1.0
     while now.rear < pace.total and not now.stopped.all():
         before, until = now, agreed(pace.next_pause(now.rear, wanted))

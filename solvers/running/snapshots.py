@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -15,14 +16,19 @@ from jaxgames import GameError
 from jaxgames.core.programs import run_compiled
 from jaxgames.tracing import is_visible
 from solvers.engine.batch import Batch, Shape, flat_batch, state_shape, unflattened
-from solvers.engine.dispatch import solve_batch
+from solvers.engine.dispatch import solve_batch, solve_large
 from solvers.engine.loop import Problem
 from solvers.protocol.keys import plain_array
 from solvers.protocol.result import Result, Status
 from solvers.protocol.solver import Solver
 from solvers.running.identity import check_measurements, check_schedules, schedule_samples
 from solvers.running.pacing import Stopwatch
-from solvers.running.stored_states import state_from_arrays, state_to_arrays
+from solvers.running.stored_states import (
+    large_state_from_arrays,
+    large_state_to_arrays,
+    state_from_arrays,
+    state_to_arrays,
+)
 from solvers.solving import checked_budget
 
 
@@ -76,13 +82,18 @@ class Snapshot(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Chain:
-    """Takes a run from one snapshot to the next, by a chunk of iterations."""
+    """Takes a run from one snapshot to the next, by a chunk of iterations.
+
+    If it ``spends``, as it may where ``dispatch.is_large`` holds, each new snapshot takes over the
+    memory of the one before.
+    """
 
     game: Any
     solver: Solver
     target: Any
     mesh: Any
     measure: Any = None
+    spends: bool = False
 
     def begin(self, state: Any, key: Any) -> Snapshot:
         """Compiles the loop, and measures the starting point."""
@@ -91,6 +102,8 @@ class Chain:
             # With the state always passed in, the first chunk needs no program of its own.
             batch, shape = flat_batch(self.game, self.solver, key=key)
             state = unflattened(run_compiled(_initial_states, batch), shape)
+        elif self.spends:
+            state = jax.tree.map(jnp.array, state)  # The caller keeps the original.
         result = self._solve(state, shape, 0)
         if self.mesh is not None or result.status.shape != shape:
             # From now on the state lies on the mesh or has more axes, which takes another program.
@@ -98,9 +111,13 @@ class Chain:
         origin = np.asarray(result.iterations)
         return Snapshot(result, 0, 0.0, _has_stopped(result), (), origin, np.zeros_like(origin))
 
-    def trial(self, snapshot: Snapshot, count: int) -> None:
-        """Runs iterations only to be timed, so with no check that could cut them short."""
-        self._solve(snapshot.result.state, snapshot.stopped.shape, count, block=max(count, 1))
+    def trial(self, snapshot: Snapshot, count: int) -> Snapshot:
+        """Runs iterations only to be timed, so with no check that could cut them short.
+
+        It gives the snapshot back. A chain that spends can do that only for no iterations.
+        """
+        new = self._solve(snapshot.result.state, snapshot.stopped.shape, count, block=max(count, 1))
+        return snapshot._replace(result=new) if self.spends else snapshot
 
     def advance(self, snapshot: Snapshot, until: int, watch: Stopwatch) -> tuple[Snapshot, float]:
         """The next snapshot, and the seconds that the whole call took."""
@@ -137,8 +154,7 @@ class Chain:
 
     def _after(self, snapshot: Snapshot, count: int) -> tuple[Result, float]:
         old, began = snapshot.result, time.perf_counter()
-        start: Any = {"first": -1} if snapshot.stopped.any() else {}
-        new = self._solve(old.state, old.status.shape, count, **start)
+        new = self._solve(old.state, old.status.shape, count, first=-int(snapshot.stopped.any()))
         elapsed = time.perf_counter() - began
         if not hasattr(new.state, "iteration"):
             new = dataclasses.replace(new, iterations=old.iterations + new.iterations)
@@ -147,15 +163,22 @@ class Chain:
             new = _where(mismatched, old, new)
         return new, elapsed
 
-    def to_arrays(self, snapshot: Snapshot) -> dict[str, np.ndarray]:
+    def to_arrays(self, snapshot: Snapshot) -> dict[str, Any]:
         """All that a checkpoint holds. The last row of the trace is the snapshot itself."""
         columns = jax.tree.map(lambda *rows: np.stack(rows), *snapshot.records, snapshot.record())
         trace = dict(zip(_names(columns), jax.tree.leaves(columns), strict=True))
-        state = state_to_arrays(self.game, snapshot.result.state, snapshot.stopped.ndim)
+        if self.spends:
+            state = large_state_to_arrays(self.game, snapshot.result.state)
+        else:
+            state = state_to_arrays(self.game, snapshot.result.state, snapshot.stopped.ndim)
         return trace | state | schedule_samples(self.solver, snapshot.done)
 
-    def from_arrays(self, arrays: Mapping[str, np.ndarray], done: int, like: Snapshot) -> Snapshot:
-        state = state_from_arrays(self.game, arrays, like.result.state, like.stopped.ndim)
+    def from_arrays(self, arrays: Mapping[str, Any], done: int, like: Snapshot) -> Snapshot:
+        """It may use up the state of ``like``."""
+        if any(isinstance(own, Path) for own in arrays.values()):
+            state = large_state_from_arrays(self.game, arrays, like.result.state)
+        else:
+            state = state_from_arrays(self.game, arrays, like.result.state, like.stopped.ndim)
         *records, last = _stored_records(arrays, like.record())
         result = self._solve(state, like.stopped.shape, 0)
         result = dataclasses.replace(result, iterations=jnp.asarray(last.iterations))
@@ -167,11 +190,15 @@ class Chain:
         check_measurements(last.measurements, resumed.record().measurements, earlier)
         return resumed
 
-    def _solve(self, state: Any, states: Shape, count: int, **changes: int) -> Result:
+    def _solve(
+        self, state: Any, states: Shape, count: int, first: int = 0, **changes: int
+    ) -> Result:
         budget: Any = checked_budget(self.game, self.solver, count, self.target)
-        budget = dataclasses.replace(budget, **changes)
+        budget = dataclasses.replace(budget, first=first, **changes)
         problem = self.game, self.solver, state, None, self.target, self.measure
         batch, shape = flat_batch(*problem, states)
+        if self.spends:
+            return jax.block_until_ready(solve_large(batch, budget, donates=True))
         result = unflattened(solve_batch(batch, budget, self.mesh), shape)
         if not is_visible(result.status):
             # Every host follows the progress of every game.

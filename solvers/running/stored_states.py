@@ -17,6 +17,7 @@ from solvers.population.xdo import XDOState
 from solvers.protocol.keys import is_key, plain_array
 from solvers.protocol.tabular import payoff_unit
 from solvers.regret.cfr import RegretState
+from solvers.running.large_states import LargeVector
 
 
 def state_to_arrays(game: Any, state: Any, batch_axes: int) -> dict[str, np.ndarray]:
@@ -25,28 +26,29 @@ def state_to_arrays(game: Any, state: Any, batch_axes: int) -> dict[str, np.ndar
     return {_name(path): plain_array(leaf) for path, leaf in leaves if np.size(leaf)}
 
 
+def large_state_to_arrays(game: jg.Game, state: Any) -> dict[str, Any]:
+    """The same for one large spot, with a ``LargeVector`` in place of each vector."""
+    leaves = jax.tree.leaves_with_path(_as_large(game, state), _is_large)
+    return {_name(path): x if _is_large(x) else plain_array(x) for path, x in leaves}
+
+
+def large_state_from_arrays(game: jg.Game, arrays: Mapping[str, Any], spent: Any) -> Any:
+    """Its inverse, from the paths of the vectors' files. It takes over the memory of ``spent``."""
+
+    def restore(path: Any, leaf: Any) -> jax.Array:
+        if _is_large(leaf):
+            return leaf.overwritten(arrays[_name(path)])
+        return _restored(arrays, path, leaf)
+
+    return jax.tree.map_with_path(restore, _as_large(game, spent), is_leaf=_is_large)
+
+
 def state_from_arrays(
     game: Any, arrays: Mapping[str, np.ndarray], like: Any, batch_axes: int
 ) -> Any:
     """The inverse of ``state_to_arrays``, for a state with the structure and shapes of ``like``."""
-
-    def restore(path: Any, leaf: jax.Array) -> jax.Array:
-        if not leaf.size:
-            return leaf
-        name, expected = _name(path), plain_array(leaf)
-        # A population from a release that kept no residue goes on without what it had lost.
-        found = arrays.get(name, 0 * expected if name.endswith(".population.residue") else None)
-        if found is None or (found.shape, found.dtype) != (expected.shape, expected.dtype):
-            raise jg.GameError(
-                f"it has no {name} of type {expected.dtype}{list(expected.shape)}, "
-                "which this release of the solver needs"
-            )
-        if is_key(leaf):
-            return jax.random.wrap_key_data(jnp.asarray(found), impl=jax.random.key_impl(leaf))
-        return jnp.asarray(found)
-
     public = _reordered(game, like, sweeps.to_sequences, batch_axes)
-    restored = jax.tree.map_with_path(restore, public)
+    restored = jax.tree.map_with_path(functools.partial(_restored, arrays), public)
     return _reordered(game, restored, sweeps.from_sequences, batch_axes)
 
 
@@ -67,6 +69,35 @@ def from_first_release(
                 unit = table[..., int(name.rpartition(".")[2])]
                 converted[name] = array / (unit if "rounding" in name else unit[..., None])
     return converted
+
+
+def _restored(arrays: Mapping[str, np.ndarray], path: Any, leaf: jax.Array) -> jax.Array:
+    if not leaf.size:
+        return leaf
+    name, expected = _name(path), plain_array(leaf)
+    # A population from a release that kept no residue goes on without what it had lost.
+    found = arrays.get(name, 0 * expected if name.endswith(".population.residue") else None)
+    if found is None or (found.shape, found.dtype) != (expected.shape, expected.dtype):
+        raise jg.GameError(
+            f"it has no {name} of type {expected.dtype}{list(expected.shape)}, "
+            "which this release of the solver needs"
+        )
+    if is_key(leaf):
+        return jax.random.wrap_key_data(jnp.asarray(found), impl=jax.random.key_impl(leaf))
+    return jnp.asarray(found)
+
+
+def _as_large(game: Any, state: Any) -> Any:
+    orders = [own.order for own in game.unlocked.treeplexes]
+
+    def on_node(node: Any) -> Any:
+        return sweeps.Vectors(map(LargeVector, orders, node)) if is_vectors(node) else node
+
+    return jax.tree.map(on_node, state, is_leaf=is_vectors)
+
+
+def _is_large(node: Any) -> bool:
+    return isinstance(node, LargeVector)
 
 
 def _name(path: Any) -> str:

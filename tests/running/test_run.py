@@ -211,8 +211,8 @@ def test_a_later_version_and_a_damaged_checkpoint_are_refused_and_untouched(save
         run(20, checkpoint=saved)
     assert contents(saved) == before
     header = saved / "run.json"
-    header.write_text(json.dumps(json.loads(header.read_text()) | {"version": 2}))
-    with pytest.raises(jg.GameError, match="version 2"):
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"version": 3}))
+    with pytest.raises(jg.GameError, match="version 3"):
         run(20, checkpoint=saved)
 
 
