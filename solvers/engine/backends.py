@@ -39,6 +39,7 @@ class Backend(NamedTuple):
         extra_bytes: ``extra_bytes(tile, device)`` is the memory that each game needs beyond XLA's.
             The tile then narrows to fit, so such a backend must take any width.
         is_for: ``is_for(game)`` tells the only games about which it is asked.
+        takes_meshes: Whether it may run where a mesh of devices is given or set.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Backend(NamedTuple):
     platform: str | None = None
     extra_bytes: Callable[[Batch, Any], int] | None = None
     is_for: Callable[[Any], bool] = lambda game: True
+    takes_meshes: bool = True
 
 
 def run_plain(

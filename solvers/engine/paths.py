@@ -118,10 +118,8 @@ def _route(batch: Batch, mesh: AnyMesh | None, eager: bool) -> Route:
     else:
         room = _room(device, 0 if on_host and eager else share * batch.state_bytes())
         tile = _even_tile(share, room // batch.member_bytes())
-    # The kernel for poker knows only one device.
-    shared = mesh or board_mesh or not jax.sharding.get_abstract_mesh().empty
-    offered = tuple(own for own in BACKENDS if not (shared and own is postflop.BACKEND))
-    backend, declined = _first_willing(offered, batch.tile_shapes(tile), device)
+    on_mesh = bool(mesh or board_mesh or not jax.sharding.get_abstract_mesh().empty)
+    backend, declined = _first_willing(BACKENDS, batch.tile_shapes(tile), device, on_mesh)
     if backend.extra_bytes and tile > 1 and not on_cpu:
         with tuned_for(device):
             each = batch.member_bytes() + backend.extra_bytes(batch, device)
@@ -137,7 +135,9 @@ def _route(batch: Batch, mesh: AnyMesh | None, eager: bool) -> Route:
 
 
 @functools.lru_cache(maxsize=64)
-def _first_willing(backends: tuple, tile: Batch, device: Any) -> tuple[Backend, list[str]]:
+def _first_willing(
+    backends: tuple, tile: Batch, device: Any, on_mesh: bool
+) -> tuple[Backend, list[str]]:
     declined = []
     for backend in backends:
         if backend.platform not in (None, device.platform) or not backend.is_for(
@@ -145,7 +145,8 @@ def _first_willing(backends: tuple, tile: Batch, device: Any) -> tuple[Backend, 
         ):
             continue
         with tuned_for(device):
-            why = backend.declines(tile, device)
+            unfit = on_mesh and not backend.takes_meshes
+            why = "it does not run on a mesh" if unfit else backend.declines(tile, device)
         if why is None:
             break
         declined.append(f"Not {backend.name}: {why}.")

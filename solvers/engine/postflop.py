@@ -70,4 +70,4 @@ def assess(
     return _kernel().measure(spot, state.average, normalized=False)[:2]
 
 
-BACKEND = Backend("postflop", declines, run, is_for=is_spot)
+BACKEND = Backend("postflop", declines, run, is_for=is_spot, takes_meshes=False)
