@@ -20,8 +20,8 @@ from jaxgames.games.random_games import random_normal_form, random_payoffs, rand
 from jaxgames.io.games import save_game
 from jaxgames.io.openspiel.networks import policy_from_function
 from jaxgames.io.openspiel.policies import policy_from_openspiel, policy_to_openspiel
-from jaxgames.io.policies import load_policy, read_lock, save_policy
-from jaxgames.loading import builtin_games, load, read_game
+from jaxgames.io.policies import load_policy, read_lock
+from jaxgames.loading import builtin_games, load, load_solve, read_game, save_policy
 from jaxgames.normal_forms.correlation import correlated_gap
 from jaxgames.normal_forms.reduced import (
     mixture_from_policy,
@@ -82,6 +82,7 @@ __all__ = [
     "iterated",
     "load",
     "load_policy",
+    "load_solve",
     "lock",
     "mixture_from_policy",
     "nash_conv",

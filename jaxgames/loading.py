@@ -1,28 +1,42 @@
-"""Loads a game from its name, a file, or OpenSpiel."""
+"""Loads a game from its name, a file, or OpenSpiel; and saves and opens a solve."""
 
 import os
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from jaxgames import specification
+from jaxgames.core.deferred import DeferredPolicy
 from jaxgames.core.game import Game
+from jaxgames.core.policy_checks import Policy, checked_policy
 from jaxgames.errors import GameError, unknown_name
+from jaxgames.forms.locked.locking import lock
 from jaxgames.games import GAMES
 from jaxgames.games.arguments import whole_number
-from jaxgames.io.disk import GAME_SUFFIXES, PathLike, naming, read_text, suffix_of
+from jaxgames.io.disk import (
+    GAME_SUFFIXES,
+    PathLike,
+    atomic_write,
+    naming,
+    read_header,
+    read_text,
+    suffix_of,
+)
 from jaxgames.io.games import read_file
 from jaxgames.io.openspiel.games import PREFIX, read_openspiel
-from jaxgames.io.stored import check_format, unpack_game
+from jaxgames.io.policies import by_player, load_policy, write_policy
+from jaxgames.io.stored import check_format, check_same_game, game_header, is_solve, unpack_game
+from jaxgames.io.streams import OpenFile
 from jaxgames.rules.builder import MAX_NODES
+from jaxgames.tracing import is_visible
 
 # A name, or the start of a call that does not end like a file name.
 _BUILTIN = re.compile(
     r"\s*[\w -]*|\s*\w+\s*\(.*(?<!\.efg|\.nfg|\.csv|\.npy|\.npz)(?<!\.toml)", re.S | re.I
 )
-_SPOT = ".toml"
+_SPOT, _LOCKS = ".toml", "locks"
 
 
 def builtin_games() -> dict[str, Callable[..., Any]]:
@@ -76,7 +90,8 @@ def read_game(
 
     Args:
         path: Gambit's ``.efg`` or ``.nfg``; a payoff matrix in ``.csv``, ``.tsv``, ``.npy`` or
-            ``.npz``; an ``.npz`` from ``save_game``; or the arguments of ``postflop`` in ``.toml``.
+            ``.npz``; an ``.npz`` from ``save_game``, or a saved solve; or in ``.toml`` the
+            arguments of ``postflop``, and any ``locks``.
         max_nodes: An ``.efg`` file with more nodes is refused.
         labels: Where a table in text has its labels: in the top row, the left column, or both.
         cells: Whether its cells are numbers with a decimal point or comma, or pairs of payoffs.
@@ -92,15 +107,80 @@ def read_game(
             raise GameError(f"{given[0]} is only for a table in a .csv or .tsv file")
         suffix = suffix_of(path, (*GAME_SUFFIXES, ".tsv", _SPOT))
     if suffix == _SPOT:
-        return _call_with_spot(builtin_games()["postflop"], path)
+        spot = read_spot(path)
+        with naming(path):
+            return with_spot_locks(_call_with_spot(builtin_games()["postflop"], spot), spot)
     return read_file(path, max_nodes, _unpack, **reading)
 
 
 def _unpack(header: Any, arrays: dict[str, Any]) -> Game:
-    check_format(header, "game")
+    check_format(header := game_header(header), "game")
     if header.get("form") in ("factored", "postflop"):
         import jaxgames.poker  # noqa: F401  (It registers the deals of hold'em.)
     return unpack_game(header, arrays, load)
+
+
+def save_policy(game: Game, policy: Policy, path: PathLike) -> None:
+    """Writes a policy to a file, atomically, with the name and the fingerprint of its game.
+
+    For one game of hold'em, an ``.npz`` file is a whole solve, which ``load_solve`` opens.
+
+    Args:
+        game: The game that the policy is for.
+        policy: The policy. Only ``.npz`` holds a batch.
+        path: ``.json`` or ``.csv``, keyed by infoset and action; or ``.npz``, which has arrays.
+
+    Raises:
+        GameError: The policy does not fit the game, or the file cannot be written.
+    """
+    with naming(path):
+        policy = checked_policy(game, policy, distributions=False, deferred=True)
+        is_one = isinstance(policy, DeferredPolicy) or (is_visible(policy) and policy[0].ndim == 2)
+        is_spot = is_visible(game) and getattr(game.unlocked, "board", None)
+    if not (is_one and is_spot and _is_npz(path)):
+        write_policy(game, policy, path)
+        return
+    from jaxgames.poker.solves import write_solve
+
+    with atomic_write(path) as file:
+        write_solve(file, game, policy)
+
+
+def load_solve(path: PathLike) -> tuple[Game, Any]:
+    """Opens what ``save_policy`` wrote to an ``.npz`` file for a game of hold'em.
+
+    The file stays open, and the policy is read from it as it is needed. The tables and pictures of
+    ``poker`` read only a few boards, and neither solve nor compile.
+
+    Returns:
+        The game with its locks, and the policy.
+
+    Raises:
+        GameError: The file is not a saved solve, or is damaged. Damage to a part of the policy
+            shows when that part is read.
+    """
+    from jaxgames.poker.solves import read_solve
+
+    with naming(path):
+        suffix_of(path, (".npz",))
+        return read_solve(OpenFile(path), _unpack)
+
+
+def open_policy(game: Game, path: PathLike) -> Any:
+    """``load_policy``, but the policy of a saved solve stays in its file."""
+    with naming(path):
+        if _is_npz(path) and is_solve(read_header(path)):
+            from jaxgames.poker.solves import read_solve
+
+            file = OpenFile(path)
+            policy = read_solve(file, _unpack)[1]
+            check_same_game(file.header or {}, game)
+            return policy
+    return load_policy(game, path)
+
+
+def _is_npz(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".npz"
 
 
 def measure_spot(spec: str) -> Any:
@@ -112,11 +192,13 @@ def measure_spot(spec: str) -> Any:
 
     if is_call:
         return specification.build(spec, {"postflop": measure_postflop}, kind="game")
-    return _call_with_spot(measure_postflop, spec)
+    spot = read_spot(spec)
+    with naming(spec):
+        return _call_with_spot(measure_postflop, spot)
 
 
 def read_spot(path: PathLike) -> dict[str, Any]:
-    """The arguments of ``postflop`` in a file, not yet checked."""
+    """The arguments of ``postflop`` in a file, and any ``locks``, not yet checked."""
     with naming(path):
         suffix_of(path, (_SPOT,))
         try:
@@ -127,7 +209,18 @@ def read_spot(path: PathLike) -> dict[str, Any]:
             ) from None
 
 
-def _call_with_spot(function: Callable[..., Any], path: PathLike) -> Any:
-    call = specification.Call("postflop", (), read_spot(path))
-    with naming(path):
-        return specification.build(call, {"postflop": function}, kind="game")
+def with_spot_locks(game: Game, spot: Mapping[str, Any]) -> Game:
+    """The game with the locks of a spot's file, if that has any."""
+    if _LOCKS not in spot:
+        return game
+    locks = spot[_LOCKS]
+    if not (isinstance(locks, dict) and all(isinstance(own, dict) for own in locks.values())):
+        raise GameError(
+            'locks are a table for each player: a line [locks.1], and under it "JTs bet50" = "call"'
+        )
+    return lock(game, by_player(locks))
+
+
+def _call_with_spot(function: Callable[..., Any], spot: Mapping[str, Any]) -> Any:
+    call = specification.Call("postflop", (), {k: v for k, v in spot.items() if k != _LOCKS})
+    return specification.build(call, {"postflop": function}, kind="game")

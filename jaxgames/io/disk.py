@@ -25,6 +25,8 @@ FIGURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 # The array that holds the header of one of our own files, as JSON.
 HEADER = "jaxgames"
+# The entry of a header that lists the arrays which can be read in parts.
+STREAMED = "streamed"
 
 # What NumPy and zipfile raise on damaged data.
 _DAMAGE = (
@@ -77,16 +79,36 @@ def read_npy(path: PathLike) -> np.ndarray:
         return _read_array(file, MAX_ARRAY_BYTES)
 
 
-def read_npz(path: PathLike) -> tuple[dict[str, Any] | None, dict[str, np.ndarray]]:
-    """Our header, or None in a file from elsewhere, and the other arrays."""
+def read_npz(
+    path: PathLike | IO[bytes], *, streamed: bool = True
+) -> tuple[dict[str, Any] | None, dict[str, np.ndarray]]:
+    """Our header, or None in a file from elsewhere, and the other arrays.
+
+    Without ``streamed``, it leaves out those that the header lists as such.
+    """
     arrays, room = {}, MAX_ARRAY_BYTES
     with _refusing_damage(".npz"), zipfile.ZipFile(path) as archive:
-        for name in archive.namelist():
-            with archive.open(name) as file:
-                arrays[name.removesuffix(".npy")] = array = _read_array(file, room)
-            room -= array.nbytes
-        header = json.loads(arrays.pop(HEADER).tobytes()) if HEADER in arrays else None
+        members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+        header = _header_of(archive)
+        left_out = header.get(STREAMED, ()) if isinstance(header, dict) and not streamed else ()
+        for name in (name for name in members if name != HEADER and name not in left_out):
+            with archive.open(members[name]) as file:
+                arrays[name] = _read_array(file, room)
+            room -= arrays[name].nbytes
     return header, arrays
+
+
+def read_header(path: PathLike) -> Any:
+    """Just the header that ``read_npz`` gives."""
+    with _refusing_damage(".npz"), zipfile.ZipFile(path) as archive:
+        return _header_of(archive)
+
+
+def _header_of(archive: zipfile.ZipFile) -> Any:
+    if f"{HEADER}.npy" not in archive.namelist():
+        return None
+    with archive.open(f"{HEADER}.npy") as file:
+        return json.loads(_read_array(file, MAX_ARRAY_BYTES).tobytes())
 
 
 def _read_array(file: IO[bytes], max_bytes: int) -> np.ndarray:

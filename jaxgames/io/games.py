@@ -45,7 +45,7 @@ def read_file(path: PathLike, max_nodes: int, unpack: Callable[..., Game], **rea
             case ".npy":
                 table = table_of_array(read_npy(path))
             case ".npz":
-                header, arrays = read_npz(path)
+                header, arrays = read_npz(path, streamed=False)
                 if header is not None:
                     return unpack(header, arrays)
                 table = table_of_arrays(arrays)

@@ -32,7 +32,7 @@ from jaxgames.io.spreadsheet import (
     with_plain_line_ends,
     write_rows,
 )
-from jaxgames.io.stored import check_format, check_same_game, make_header
+from jaxgames.io.stored import SOLVE, check_format, check_same_game, is_solve, make_header
 from jaxgames.policies.tables import by_name, dense_rows, policy_from_table
 from jaxgames.tracing import is_visible
 
@@ -46,17 +46,8 @@ _COLUMNS = ("player", "infoset", "action", "probability")
 _HEADER_FIELDS = ("format", "version", "game", "fingerprint")
 
 
-def save_policy(game: Game, policy: Policy, path: PathLike) -> None:
-    """Writes a policy to a file, atomically, with the name and the fingerprint of its game.
-
-    Args:
-        game: The game that the policy is for.
-        policy: The policy. Only ``.npz`` holds a batch.
-        path: ``.json`` or ``.csv``, keyed by infoset and action; or ``.npz``, which is compact.
-
-    Raises:
-        GameError: The policy does not fit the game, or the file cannot be written.
-    """
+def write_policy(game: Game, policy: Policy, path: PathLike) -> None:
+    """``save_policy`` for a file that holds just the policy."""
     with atomic_write(path) as file:
         policy = checked_policy(game, policy)
         if not is_visible(policy):
@@ -117,7 +108,7 @@ def read_lock(
             table = {player: table[player] for player in players}
         table = {player: _as_lock(game, player, entry) for player, entry in table.items()}
         # Locking here puts the name of the file into any error.
-        if not any(rows.any() for rows in lock(game, table).locked):
+        if not lock(game, table).structure.locks_anything:
             raise GameError("the file locks nothing")
         return table
 
@@ -137,9 +128,13 @@ def _as_lock(game: Game, player: int, entry: Any) -> Any:
     merges = count_names(game) > sum(own.shape[0] for own in game.treeplexes)
     if merges and isinstance(entry, Mapping) and len(entry) >= count:
         rows = set(map(row_finder(game, player), entry))
-        if rows == set(range(count)) and all(isinstance(x, Mapping) for x in entry.values()):
+        if rows == set(range(count)) and all(map(_is_by_action, entry.values())):
             return dense_rows(game, player, entry)
     return entry
+
+
+def _is_by_action(play: Any) -> bool:
+    return isinstance(play, Mapping) and not any(isinstance(x, Mapping) for x in play.values())
 
 
 def _read_entries(
@@ -158,7 +153,7 @@ def _read_entries(
         header, entries = _parse_json(read_text(path))
     else:
         header, entries = _parse_csv(read_text(path, newline=""))
-    check_format(header, "policy")
+    check_format(header, SOLVE if is_solve(header) else "policy")
     check_same_game(header, game)
     for player in entries:
         game.treeplex(player)
@@ -241,8 +236,13 @@ def _parse_json(text: str) -> tuple[Header, dict[int, Any]]:
             'expected one entry per player, as in {"0": {"infoset": {"action": 0.5, ...}}}, '
             'alone or under the key "policy"'
         )
+    return header, by_player(document)
+
+
+def by_player(document: list[Any] | dict[str, Any]) -> dict[int, Any]:
+    """Each player's table, from the plain data of a file."""
     entries = enumerate(document) if isinstance(document, list) else document.items()
-    return header, {_player(str(player)): _with_fractions(entry) for player, entry in entries}
+    return {_player(str(player)): _with_fractions(entry) for player, entry in entries}
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -259,9 +259,9 @@ def _with_fractions(entry: Any) -> Any:
     for infoset, play in entry.items() if isinstance(entry, dict) else ():
         if isinstance(play, dict):
             try:
-                play |= {
-                    action: _probability(p) for action, p in play.items() if isinstance(p, str)
-                }
+                # A lock may have its probabilities one level down, as under "overall".
+                for part in (play, *(x for x in play.values() if isinstance(x, dict))):
+                    part |= {key: _probability(p) for key, p in part.items() if isinstance(p, str)}
             except GameError as error:
                 raise GameError(f"at information set {quoted(infoset)}: {error}") from None
     return entry

@@ -29,6 +29,9 @@ VERSION_WITH_DEALS = 3
 # Locks list only their own rows.
 LATEST_VERSION = 4
 
+# The kind of file that holds a poker spot with a policy.
+SOLVE = "solve"
+
 Arrays = dict[str, np.ndarray]
 
 # Stored files may name a form that has since become part of another.
@@ -75,6 +78,18 @@ def check_format(header: Any, kind: str) -> None:
             f"this file has version {version!r}, and this release reads a {kind} only up to "
             f"version {latest}; upgrade jaxgames"
         )
+
+
+def is_solve(header: Any) -> bool:
+    return isinstance(header, Mapping) and header.get("format") == f"jaxgames {SOLVE}"
+
+
+def game_header(header: Any) -> Any:
+    """That of the game in a saved solve. Any other header stays."""
+    if not is_solve(header):
+        return header
+    check_format(header, SOLVE)
+    return header.get("spot")
 
 
 def check_same_game(header: Mapping[str, Any], game: Game) -> None:

@@ -1,108 +1,40 @@
 """What a policy does and wins, hand by hand, at one node of hold'em. Host side, NumPy.
 
 It reads only the rows on the way to the node and below it, one board at a time, and compiles
-nothing. A vector over hands is in the order of the player's columns on the board at hand.
+nothing. It stops at the next deal if ``measures`` has the values there.
+
+A vector over hands is in the order of the player's columns on the board at hand.
 """
 
 import functools
-import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Sequence
+from typing import Any
 
+import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from jaxgames.core.game import Game
-from jaxgames.core.numbers import check_distributions
-from jaxgames.core.policy_checks import TOLERANCE, Policy, checked_policy
+from jaxgames.core.policy_checks import Policy, checked_policy
 from jaxgames.errors import GameError
 from jaxgames.games.betting import FOLD, SHOWDOWN
-from jaxgames.poker.cards import (
-    HAND_NAMES,
-    HANDS,
-    blocked_by,
-    compatible_hands,
-    format_cards,
-)
-from jaxgames.poker.lines import Lines, RealBoard
-from jaxgames.poker.runouts import Suits, hands_with_suits
+from jaxgames.poker.board_rows import BoardRows
+from jaxgames.poker.cards import blocked_by, compatible_hands
+from jaxgames.poker.lines import RealBoard
+from jaxgames.poker.measures import AtDeals, Measures, keep_measures, measure_by_kernel
+from jaxgames.poker.showdowns import as_holdem
+from jaxgames.policies.plans import evaluate
 from jaxgames.rules.public_tree import DEAL
+from jaxgames.sweeps.gains import values_and_gains
 
 Own = Float[np.ndarray, "T own"]
 Other = Float[np.ndarray, "T other"]
 
-
-class Holdem(NamedTuple):
-    """One game from ``postflop`` or ``river_poker``, on the host.
-
-    Attributes:
-        strength: Per player, that of each hand on each board of the river.
-    """
-
-    lines: Lines
-    ranges: Float[np.ndarray, "2 1326"]
-    strength: Sequence[Float[np.ndarray, "B _"]]
-    stakes: Float[np.ndarray, " N"]
-    rakes: Float[np.ndarray, " N"]
-
-    @property
-    def pot(self) -> float:
-        return 2 * float(self.stakes[0])
-
-    def leads(self, street: int, board: int) -> Float[np.ndarray, "first second"]:
-        """How much more often each hand of player 0 beats each of player 1 than it loses to it."""
-        runouts, rivers = self.lines.runouts, [board]
-        here, start = runouts[street][board], self.lines.boards[street].shape[1]
-        for later in runouts[street + 1 :]:
-            above = set(rivers)
-            rivers = [river for river, runout in enumerate(later) if runout.above in above]
-        copies = np.array([runouts[-1][river].copies // here.copies for river in rivers])
-        total = sum(
-            count * _net_wins(*(own[rivers][copies == count] for own in self.strength))
-            for count in set(copies.tolist())
-        )
-        # A river that stands for others counts with the hands of each of their suits.
-        images = (np.ix_(*self._with_suits(suits)) for suits in here.symmetries)
-        return sum(total[image] for image in images) / (
-            len(here.symmetries) * math.perm(48 - start, 5 - start)
-        )
-
-    def _with_suits(self, suits: Suits) -> Iterator[Int[np.ndarray, " _"]]:
-        """Per player, the column of each hand after a change of the abstract suits."""
-        real = self.lines.suits[np.array(suits)[np.argsort(self.lines.suits)]]
-        for hands in self.lines.hands:
-            column = np.zeros(len(HANDS), int)
-            column[hands] = np.arange(len(hands))
-            yield column[hands_with_suits(hands, real)]
-
-
-def _net_wins(
-    first: Float[np.ndarray, "B first"], second: Float[np.ndarray, "B second"]
-) -> Int[np.ndarray, "first second"]:
-    """On how many boards each hand beats each other, less on how many it loses to it."""
-    # Small integers are several times as fast. A blocked hand has strength 0, and never loses.
-    wins = [own.astype(np.int16) for own in (first, second)]
-    loses = [np.where(own > 0, own, np.iinfo(np.int16).max) for own in wins]
-    total = np.zeros((first.shape[1], second.shape[1]), np.int32)
-    for start in range(0, len(first), most := np.iinfo(np.int8).max):
-        part = np.zeros(total.shape, np.int8)
-        for board in range(len(first))[start : start + most]:
-            part += (wins[0][board, :, None] > loses[1][board]).view(np.int8)
-            part -= (loses[0][board, :, None] < wins[1][board]).view(np.int8)
-        total += part
-    return total
-
-
-def as_holdem(game: Any) -> Holdem | None:
-    """The hold'em under any locks; None for a batch, or for another game."""
-    base: Any = game.unlocked if isinstance(game, Game) else None
-    if not getattr(base, "board", None):
-        return None
-    tables = {name: np.asarray(table) for name, table in base.tables.items()}
-    strength = base.structure.deal.strengths(tables)
-    ranges, stakes = (tables[name].astype(float) for name in ("ranges", "stakes"))
-    rakes = tables.get("rakes", 0 * stakes).astype(float)
-    return Holdem(base.names.lines, ranges, (strength[0], strength[-1]), stakes, rakes)
+# The kernel subtracts the blocked hands from all, which loses the digits of a smaller remainder.
+_LEAST_UNBLOCKED = 1e-4
+# Times the chance of a deal and a board, less than this may underflow in float32.
+_LEAST_WEIGHT = 1e-20
 
 
 class Play:
@@ -113,8 +45,8 @@ class Play:
             raise GameError(f"expected one river or postflop game in factored form, not {game!r}")
         self.holdem, self.lines = holdem, holdem.lines
         self.betting = self.lines.structure.tree
-        policy = checked_policy(game, policy, distributions=False, batched=False)
-        self._tables = [np.asarray(rows) for rows in game.complete(policy)]
+        self._game, self.rows = game, BoardRows(game, self.lines, policy)
+        self._seen: set[tuple[int, int]] = set()
         self._on_board = functools.lru_cache(maxsize=4)(self._read_board)
         compatible = compatible_hands()[np.ix_(*self.lines.hands)].astype(float)
         self._compatible = compatible.T, compatible
@@ -159,10 +91,58 @@ class Play:
     def values(self, player: int, nodes: Sequence[int], deal: RealBoard) -> Own:
         """Each hand's payoff from some nodes on, summed over the other's ``weights`` at each."""
         other = np.array([self.weights(node, deal)[1 - player] for node in nodes])
-        return self.winnings(player, nodes, deal, other)
+        measures = self._measures_for(deal) if self._is_precise(player, other) else None
+        return self._winnings(player, nodes, measures.at_deals if measures else {}, deal, other)
 
-    def winnings(self, player: int, tops: Sequence[int], deal: RealBoard, other: Other) -> Own:
-        """Each hand's payoff from some nodes on, summed over the other's weights there."""
+    def totals(self) -> tuple[Float[np.ndarray, " 2"], Float[np.ndarray, " 2"]]:
+        """Each player's value and deviation gain. Without the kernel, this compiles."""
+        if measures := self._quick_measures:
+            return measures.values, measures.gains
+        policy = self._game.complete(checked_policy(self._game, self.rows.policy))
+        return jax.device_get(evaluate(values_and_gains, self._game, policy))
+
+    def measures(self) -> Measures:
+        """Without the kernel, they take a pass over the rivers in NumPy."""
+        if measures := self._quick_measures:
+            return measures
+        streets = self.lines.structure.treeplexes[0].order.streets
+        known: dict[tuple[int, int], np.ndarray] = {}
+        for number, player in itertools.product(reversed(range(len(streets) - 1)), range(2)):
+            nodes, found = streets[number].deals.tolist(), []
+            for board in range(streets[number].count):
+                deal = RealBoard(number, board, np.arange(4))
+                other = np.array([self.weights(node, deal)[1 - player] for node in nodes])
+                found.append(self._winnings(player, nodes, known, deal, other))
+            known[player, number] = np.array(found, self._game.dtype)
+        keep_measures(self.rows.policy, measures := Measures(self._game, *self.totals(), known))
+        return measures
+
+    @functools.cached_property
+    def _quick_measures(self) -> Measures | None:
+        if self.rows.known:
+            return self.rows.known
+        self.rows.check()
+        return measure_by_kernel(self._game, self.rows.policy)
+
+    def _measures_for(self, deal: RealBoard) -> Measures | None:
+        """A river needs none, and one turn of a flop is not worth a pass over all the others."""
+        if deal.street + 1 == len(self.lines.boards):
+            return None
+        self._seen.add((deal.street, deal.board))
+        return self.rows.known if deal.street and len(self._seen) == 1 else self._quick_measures
+
+    def _is_precise(self, player: int, other: Other) -> bool:
+        """Whether the kernel's rounding and underflow are small beside every hand's value."""
+        own, ranges = self.holdem.ranges[player, self.lines.hands[player]], self.holdem.ranges
+        facing = self.facing(player, other)
+        is_swamped = facing < _LEAST_UNBLOCKED * other.sum(axis=1, keepdims=True)
+        is_tiny = own * facing < _LEAST_WEIGHT * ranges.max(axis=1).prod()
+        return not ((is_swamped | is_tiny) & (own * facing > 0)).any()
+
+    def _winnings(
+        self, player: int, tops: Sequence[int], known: AtDeals, deal: RealBoard, other: Other
+    ) -> Own:
+        """``values``, given the other's weights at those nodes."""
         own = np.ones(len(self.lines.hands[player]))
         pending: list[tuple[Any, ...]] = [(k, top, own, other[k]) for k, top in enumerate(tops)]
         ends: dict[int, list[Any]] = {}
@@ -179,12 +159,18 @@ class Play:
         total = np.zeros((len(tops), len(own)))
         for kind, entries in ends.items():
             top, nodes, own, others = map(np.array, zip(*entries, strict=True))
-            paid = own * self._paid(player, kind, nodes, deal, others)
+            paid = own * self._paid(player, kind, nodes, known, deal, others)
             total += (top == np.arange(len(tops))[:, None]) @ paid
         return total
 
     def _paid(
-        self, player: int, kind: int, nodes: np.ndarray, deal: RealBoard, other: Other
+        self,
+        player: int,
+        kind: int,
+        nodes: np.ndarray,
+        known: AtDeals,
+        deal: RealBoard,
+        other: Other,
     ) -> Own:
         stakes, rakes = self.holdem.stakes[nodes, None], self.holdem.rakes[nodes, None]
         if kind == FOLD:
@@ -193,45 +179,32 @@ class Play:
         if kind == SHOWDOWN:
             taken = rakes / 2 * self.facing(player, other) if rakes.any() else 0
             return (stakes - rakes / 2) * self.lead(player, deal, other) - taken
-        later = functools.partial(self.winnings, player, (nodes + 1).tolist())
-        return self._over_cards(player, deal, other, later)
+        if (player, deal.street) in known:
+            deals = self.lines.structure.treeplexes[0].order.streets[deal.street].deals
+            return known[player, deal.street][deal.board][np.searchsorted(deals, nodes)]
+        return self._over_cards(player, (nodes + 1).tolist(), known, deal, other)
 
     def _over_cards(
-        self, player: int, deal: RealBoard, other: Other, later: Callable[[RealBoard, Other], Own]
+        self, player: int, tops: Sequence[int], known: AtDeals, deal: RealBoard, other: Other
     ) -> Own:
-        """The mean of ``later`` over the cards that can come. Equivalent ones share its result."""
-        lines = self.lines
-        found: dict[int, np.ndarray] = {}
-        column = np.zeros(len(HANDS), int)
-        column[lines.hands_at(deal, player)] = np.arange(len(lines.hands[player]))
-        total, following = np.zeros((len(other), len(lines.hands[player]))), lines.following(deal)
-        for after in following.values():
-            if after.board not in found:
-                free = ~blocked_by(lines.boards[after.street][after.board])
-                value = later(after, other * free[lines.hands[1 - player]])
-                found[after.board] = value * free[lines.hands[player]]
-            total[:, column[lines.hands_at(after, player)]] += found[after.board]
-        # The players hold four of those cards.
-        return total / (len(following) - 4)
+        """The mean of ``_winnings`` over the cards that can come."""
+        lines, street = self.lines, deal.street + 1
+        total = np.zeros((len(tops), len(lines.hands[player])))
+        here = lines.runouts[deal.street][deal.board]
+        for board, runout in enumerate(lines.runouts[street]):
+            if runout.above == deal.board:
+                free = ~blocked_by(lines.boards[street][board])
+                after, left = RealBoard(street, board, deal.suits), free[lines.hands[1 - player]]
+                value = self._winnings(player, tops, known, after, other * left)
+                total += value * free[lines.hands[player]] * (runout.copies // here.copies)
+        alike = [total[:, self.holdem.columns(player, suits)] for suits in here.symmetries]
+        # The players hold four of the cards.
+        return np.mean(alike, axis=0) / (48 - lines.boards[deal.street].shape[1])
 
     def _read_board(self, street: int, board: int) -> dict[int, Float[np.ndarray, "H _"]]:
         found: dict[int, np.ndarray] = {}
         for player, treeplex in enumerate(self.lines.structure.treeplexes):
             nodes = treeplex.order.streets[street].decisions.tolist()
-            rows = self._tables[player][treeplex.rows_on(street, board)]
-            widths = np.array([len(self.betting.children[node]) for node in nodes], int)
-            legal = np.broadcast_to(np.arange(rows.shape[-1]) < widths[:, None, None], rows.shape)
-
-            def place(index: tuple[int, ...], player: int = player, nodes: Any = nodes) -> str:
-                node, column = divmod(index[0], len(self.lines.hands[player]))
-                line = " ".join(filter(None, self.betting.lines[nodes[node]]))
-                return (
-                    f"the probabilities of player {player} with "
-                    f"{HAND_NAMES[self.lines.hands[player][column]]} on "
-                    f"{format_cards(self.lines.boards[street][board])} after {line!r}"
-                )
-
-            flat = (x.reshape(-1, rows.shape[-1]) for x in (rows, legal))
-            check_distributions(next(flat), next(flat), place, TOLERANCE)
-            found |= {node: rows[k, :, : widths[k]] for k, node in enumerate(nodes)}
+            for node, rows in zip(nodes, self.rows.on_board(player, street, board), strict=True):
+                found[node] = rows[:, : len(self.betting.children[node])]
         return found

@@ -1,13 +1,14 @@
 """A few lines of text on a solved spot: values, exploitability and the play at a node."""
 
 import numpy as np
+from jaxtyping import ArrayLike
 
 from jaxgames.core.game import Game
-from jaxgames.core.policy_checks import Policy, checked_policy
+from jaxgames.core.policy_checks import Policy
+from jaxgames.forms.public.infosets import spoken
+from jaxgames.poker.cards import CARD_NAMES
 from jaxgames.poker.hand_tables import Decision, board_of, decision_at
-from jaxgames.poker.playing import as_holdem
-from jaxgames.policies.plans import evaluate
-from jaxgames.sweeps.gains import values_and_gains
+from jaxgames.poker.showdowns import as_holdem
 
 
 def poker_summary(game: Game, policy: Policy, node: str = "") -> str | None:
@@ -18,27 +19,39 @@ def poker_summary(game: Game, policy: Policy, node: str = "") -> str | None:
     Returns:
         A few lines of text; None unless ``game`` is one postflop game or river in factored form.
     """
-    if (holdem := as_holdem(game)) is None:
+    if as_holdem(game) is None:
         return None
-    root, decision, pot = decision_at(game, policy, ""), decision_at(game, policy, node), holdem.pot
-    opening = _shares(root)
+    decision = decision_at(game, policy, node)
+    values, gains = decision.play.totals()
+    return "\n".join([*spot_summary(game, policy, values, gains.sum()), *node_summary(decision)])
+
+
+def spot_summary(game: Game, policy: Policy, values: ArrayLike, nash_conv: ArrayLike) -> list[str]:
+    """The lines on the whole spot, for a policy that has been measured."""
+    root = decision_at(game, policy, "")
+    pot, gap = root.play.holdem.pot, float(np.asarray(nash_conv)) / 2
     lines = [f"board {board_of(root)}, pot {pot:g}"]
-    policy = checked_policy(game, policy, distributions=False)
-    values, gains = map(np.asarray, evaluate(values_and_gains, game, policy))
-    for player, value in enumerate(values.tolist()):
+    for player, value in enumerate(np.asarray(values).tolist()):
         lines.append(
             f"player {player} ({('first', 'last')[player]} to act): value {value:+.4g} chips, "
             f"takes {value + pot / 2:.4g} chips = {value / pot + 0.5:.2%} of the pot"
         )
-    gap = float(gains.mean())
     lines.append(f"exploitability: {gap:.3g} chips = {100 * gap / pot:.3g}% of the pot")
-    lines.append(f"at the root: {opening}")
-    if decision.node:
-        lines.append(f"after {' '.join(node.split())}: {_shares(decision)}")
-        for player, means in enumerate(map(decision.means, range(2))):
-            equity, ev = means["equity"], means["ev"]
-            lines.append(f"player {player} there: equity {equity:.2%}, EV {ev:.4g} chips")
-    return "\n".join(lines)
+    return [*lines, f"at the root: {_shares(root)}"]
+
+
+def node_summary(decision: Decision) -> list[str]:
+    """The lines on a node other than the root. They spell out its line."""
+    if not decision.node:
+        return []
+    play = decision.play
+    cards = play.lines.board_at(decision.deal)[play.lines.boards[0].shape[1] :]
+    line = spoken(play.betting.line(decision.node), [CARD_NAMES[card] for card in cards])
+    lines = [f"after{line}: {_shares(decision) or 'nobody moves'}"]
+    for player, means in enumerate(map(decision.means, range(2))):
+        equity, ev = means["equity"], means["ev"]
+        lines.append(f"player {player} there: equity {equity:.2%}, EV {ev:.4g} chips")
+    return lines
 
 
 def _shares(decision: Decision) -> str:

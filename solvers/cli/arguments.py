@@ -3,10 +3,12 @@
 import argparse
 import math
 from collections.abc import Callable
+from typing import Any
 
 from solvers.cli.boards import report
 from solvers.cli.concepts import CONCEPTS
-from solvers.cli.inspecting import convert, evaluate, info, list_names
+from solvers.cli.evaluating import evaluate
+from solvers.cli.inspecting import convert, info, list_names
 from solvers.cli.solving import compare, solve
 
 _GAME = 'a name or file: leduc_poker, "kuhn_poker(players=3)", game.efg, "openspiel:..."'
@@ -15,7 +17,8 @@ _EXAMPLES = """examples:
   jaxgames solve kuhn_poker --batch 4096 --solver xfp
   jaxgames solve game.efg --target 1e-4 --out policy.csv
   jaxgames solve game.nfg --concept all-nash
-  jaxgames solve spot.toml --target 0.3% --node "check bet94 call 7d"
+  jaxgames solve spot.toml --target 0.3% --out solve.npz
+  jaxgames eval solve.npz --node "x b50% c 7d" --plot grid.png
   jaxgames report spot.toml --boards 100 --checkpoint flops --plot flops.png
   jaxgames compare leduc_poker --solver cfr --solver "mmd(alpha=0.1)" --plot race.png
 """
@@ -53,8 +56,13 @@ def build_parser() -> argparse.ArgumentParser:
     _with_boards(add("report", report))
 
     own = _with_game(add("eval", evaluate))
-    own.add_argument("policy", metavar="POLICY", help="a .json, .csv or .npz file")
-    _with_node(own)
+    # With nargs="?", Python 3.11 would refuse an option between the two files.
+    own.add_argument(
+        "policy",
+        metavar="[POLICY]",
+        help="a .json, .csv or .npz file; none if GAME is a saved solve",
+    ).required = False
+    _with_node(own).add_argument("--plot", metavar="FILE", help="draw its grid of hands")
     own.add_argument("--top", type=_whole(0), metavar="N", help="infosets to list (10)")
 
     own = _with_game(add("info", info))
@@ -103,10 +111,17 @@ def _with_reading(parser: argparse.ArgumentParser) -> None:
     add("--diagonal", type=float, metavar="X", help="what each agent scores against itself")
 
 
-def _with_node(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--node", metavar="LINE", help='in poker, the node to show: "check bet50"')
-    parser.add_argument("--player", type=int, choices=(0, 1), help="whose hands to show there")
-    parser.add_argument("--table", metavar="FILE", help="write that node's table as .csv")
+def _with_node(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group("a node of a poker spot")
+    add = group.add_argument
+    add("--node", metavar="LINE", help='the line to it, such as "check bet50" or "x b50%% c Ks"')
+    add("--player", type=int, choices=(0, 1), help="whose hands to show there")
+    add("--by", choices=("hand", "card"), help="the rows of its table; by card where one is dealt")
+    add("--table", metavar="FILE", help="write that table as .csv")
+    add("--range", action="store_const", const=True, help="print the player's range as text")
+    add("--show", choices=("actions", "ev", "equity"), help="what the grid of --plot shows")
+    add("--suits", action="store_const", const=True, help="tell suits apart in that grid")
+    return group
 
 
 def _with_boards(parser: argparse.ArgumentParser) -> None:

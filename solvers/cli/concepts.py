@@ -15,13 +15,13 @@ import jaxgames as jg
 import solvers
 from jaxgames.io.tables import PayoffTable, even_score
 from solvers import Status
-from solvers.cli import answers, inputs, reports
+from solvers.cli import answers, inputs, poker, reports
 from solvers.cli.printing import Facts, print_json
 from solvers.cli.reports import RunFailed
 from solvers.solving import checked_target
 
 _SHARED_WITH_SOLVERS = "target", "iterations", "out"
-_OF_SOLVERS = "solver", "checkpoint", "explain", "plot", "against", "node", "player", "table"
+_OF_SOLVERS = "solver", "checkpoint", "explain", "plot", "against", *poker.OF_NODE, *poker.OF_GRID
 # The library's errors name Python calls.
 _AS_OPTIONS = {
     "solvers.nash_equilibrium": "--concept nash",

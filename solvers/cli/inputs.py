@@ -32,6 +32,10 @@ def load_game(arguments: argparse.Namespace) -> Any:
     """The game or environment, with ``--lock`` and ``--batch`` applied."""
     options = {name: getattr(arguments, name) for name in _READING}
     game = jg.load(arguments.game, **{k: v for k, v in options.items() if v is not None})
+    return with_options(game, arguments)
+
+
+def with_options(game: Any, arguments: argparse.Namespace) -> Any:
     if arguments.lock is not None:
         game = jg.lock(game, jg.read_lock(compiled(game, "--lock"), arguments.lock))
     if arguments.batch is not None:

@@ -6,12 +6,19 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import ArrayLike
 
 import jaxgames as jg
 from jaxgames.io.disk import check_output
 from jaxgames.io.spreadsheet import write_columns
+from jaxgames.plotting.figures import save_figure
+from jaxgames.rules.public_tree import DEAL
 from solvers.cli import inputs
 from solvers.cli.printing import Facts, columns, note
+
+# The options that ask for a node's table or range, and those that shape its grid.
+OF_NODE = "node", "player", "table", "by", "range"
+OF_GRID = "show", "suits"
 
 
 def is_holdem(game: Any) -> bool:
@@ -26,16 +33,31 @@ def exploitability(game: Any, nash_conv: float) -> str:
     return f"exploitability {100 * nash_conv / 2 / pot_of(game):.3g}% of the pot"
 
 
+def missing_kernel(game: Any, route: str) -> str | None:
+    """What to say if the kernel would take a solve, had it been compiled."""
+    if not is_holdem(game):
+        return None
+    from jaxgames.poker.kernel.cpu import missing
+
+    cause = missing()
+    return f"this takes the slow path, since {cause}" if cause and cause in route else None
+
+
 def check_options(game: Any, arguments: argparse.Namespace) -> None:
-    """Refuses now what ``poker_report`` would refuse after a long run."""
-    if not _wants_table(arguments):
+    """Refuses now what ``poker_report`` or ``save_grid`` would refuse after a long run."""
+    if not (given := _given(arguments, *OF_NODE, *OF_GRID)):
         return
     if not is_holdem(game):
-        raise jg.GameError(
-            "--node, --table and --player need one postflop or river_poker game in factored form"
-        )
-    if _open_cards(game, arguments.node or "") > 1:
-        raise jg.GameError(f"--node {arguments.node!r} may leave only one card open")
+        raise jg.GameError(f"--{given[0]} needs one postflop or river_poker game in factored form")
+    node, of_grid = arguments.node or "", _given(arguments, *OF_GRID)
+    if of_grid and (arguments.plot is None or getattr(arguments, "against", None)):
+        raise jg.GameError(f"--{of_grid[0]} is for the grid of hands, which --plot FILE draws")
+    if _open_cards(game, node, open_ended=True) > 1:
+        raise jg.GameError(f"--node {node!r} may leave only one card open")
+    if arguments.by == "card" and not _open_cards(game, node, open_ended=True):
+        raise jg.GameError("--by card needs a --node that ends where a card is dealt, or has any")
+    for option in (*of_grid, *_given(arguments, "range"), *["by hand"] * (arguments.by == "hand")):
+        check_has_grid(game, node, f"--{option}")
     if arguments.table is not None:
         check_output(arguments.table, "table")
         inputs.check_apart(arguments, arguments.table)
@@ -45,10 +67,29 @@ def has_grid(game: Any, node: str | None) -> bool:
     return is_holdem(game) and not _open_cards(game, node or "")
 
 
-def poker_report(game: Any, policy: Any, arguments: argparse.Namespace) -> tuple[list[str], Facts]:
+def check_has_grid(game: Any, node: str | None, option: str) -> None:
+    if not is_holdem(game):
+        raise jg.GameError(f"{option} needs one postflop or river_poker game in factored form")
+    if not has_grid(game, node):
+        raise jg.GameError(f"for {option}, --node {node!r} must name one card at each deal")
+
+
+def looks_at_node(arguments: argparse.Namespace) -> bool:
+    return bool(_given(arguments, *OF_NODE))
+
+
+def save_grid(game: jg.Game, policy: jg.Policy, arguments: argparse.Namespace) -> None:
+    options = {name: getattr(arguments, name) for name in _given(arguments, "player", *OF_GRID)}
+    figure = jg.poker.plot_hand_grid(game, policy, arguments.node or "", **options)
+    save_figure(figure, arguments.plot)
+
+
+def poker_report(
+    game: Any, policy: Any, values: ArrayLike, nash_conv: ArrayLike, arguments: argparse.Namespace
+) -> tuple[list[str], Facts]:
     """More lines of text, and more facts for JSON."""
     if is_holdem(game):
-        return _holdem_report(game, policy, arguments)
+        return _holdem_report(game, policy, values, nash_conv, arguments)
     if game.name != "limit_holdem":
         return [], {}
     key = jax.random.key(arguments.seed)
@@ -68,30 +109,42 @@ def save_table(facts: Mapping[str, Any], path: str | None) -> None:
 
 
 def _holdem_report(
-    game: jg.Game, policy: jg.Policy, arguments: argparse.Namespace
+    game: Any, policy: Any, values: ArrayLike, nash_conv: ArrayLike, arguments: argparse.Namespace
 ) -> tuple[list[str], Facts]:
-    node = arguments.node or ""
-    by_hand, facts = has_grid(game, node), {"node": node, "frequencies": None}
+    from jaxgames.poker.hand_tables import NeverReached, decision_at
+    from jaxgames.poker.summary import node_summary, spot_summary
 
-    def summary(node: str) -> list[str]:
-        return [] if arguments.json else [jg.poker.poker_summary(game, policy, node) or ""]
-
+    node, player = arguments.node or "", arguments.player
+    lines, facts = spot_summary(game, policy, values, nash_conv), {"node": node}
+    facts["frequencies"], by_card = None, _is_by_card(game, arguments)
     try:
-        if by_hand:
-            facts["frequencies"] = jg.poker.action_frequencies(game, policy, node)
-        if not _wants_table(arguments):
-            return summary(""), facts
-        tabulate = jg.poker.hand_table if by_hand else jg.poker.card_table
-        table = tabulate(game, policy, node, player=arguments.player)
-    except jg.GameError as never_reached:
-        return [*summary(""), str(never_reached)], facts
-    facts["table"] = {name: column.tolist() for name, column in table.items()}
-    shown = [] if arguments.table is not None else ["", _as_text(table)]
-    return summary(node if by_hand else "") + shown, facts
+        if has_grid(game, node):
+            decision = decision_at(game, policy, node)
+            facts["frequencies"] = decision.frequencies() or None
+            lines += [] if arguments.json else node_summary(decision)
+        if arguments.range:
+            facts["range"] = jg.poker.range_text(game, policy, node, player=player)
+        if looks_at_node(arguments) and (not arguments.range or _given(arguments, "table", "by")):
+            tabulate = jg.poker.card_table if by_card else jg.poker.hand_table
+            table = tabulate(game, policy, node, player=player)
+            facts["table"] = {name: column.tolist() for name, column in table.items()}
+            lines += [] if arguments.table is not None else ["", _as_text(table)]
+    except NeverReached as error:
+        lines.append(str(error))
+    return lines + (["", facts["range"]] if "range" in facts else []), facts
 
 
-def _wants_table(arguments: argparse.Namespace) -> bool:
-    return (arguments.node, arguments.table, arguments.player) != (None, None, None)
+def _given(arguments: argparse.Namespace, *options: str) -> list[str]:
+    return [name for name in options if getattr(arguments, name) is not None]
+
+
+def _is_by_card(game: Any, arguments: argparse.Namespace) -> bool:
+    """By default, where a card is open, or is dealt with betting to follow."""
+    if arguments.by is not None:
+        return arguments.by == "card"
+    lines, node = game.unlocked.names.lines, arguments.node or ""
+    players, end = lines.structure.tree.player, lines.read(node, anywhere=True).node
+    return not has_grid(game, node) or (players[end] == DEAL and players[end + 1] >= 0)
 
 
 def _as_text(table: Mapping[str, np.ndarray]) -> str:
@@ -106,7 +159,7 @@ def _as_text(table: Mapping[str, np.ndarray]) -> str:
     return columns(zip(*map(cells, table), strict=True))
 
 
-def _open_cards(game: Any, node: str) -> int:
+def _open_cards(game: Any, node: str, *, open_ended: bool = False) -> int:
     """At how many deals a line allows several cards. It must be a line of the game."""
-    line = game.unlocked.names.lines.read(node, open_ended=True)
+    line = game.unlocked.names.lines.read(node, open_ended=open_ended, anywhere=True)
     return sum(len(cards) > 1 for cards in line.cards)

@@ -43,8 +43,10 @@ def solve(arguments: argparse.Namespace) -> None:
         note(f"what is learned on {game.name} is kept only with --checkpoint DIR")
     exact = "Path: host. An exact method runs in SciPy."
     route = str(explain(game, solver)) if isinstance(solver, Solver) else exact
-    if arguments.explain or INSTALL in route:
-        note(route if arguments.explain else INSTALL)
+    if arguments.explain:
+        note(route)
+    elif remedy := INSTALL if INSTALL in route else poker.missing_kernel(game, route):
+        note(remedy)
 
     result = _run_solver(game, solver, name, arguments, arguments.checkpoint)
 
@@ -122,18 +124,18 @@ def _save(game: Any, name: str, result: TimedResult, arguments: argparse.Namespa
     if arguments.plot is None:
         return
     if poker.has_grid(game, arguments.node) and arguments.against is None:
-        figure = jg.poker.plot_hand_grid(
-            game, result.policy, arguments.node or "", player=arguments.player
-        )
+        poker.save_grid(game, result.policy, arguments)
     else:
         figure = jg.plot_convergence({name: result}, against=arguments.against, title=game.name)
-    save_figure(figure, arguments.plot)
+        save_figure(figure, arguments.plot)
 
 
 def _report(
     game: Any, solver: Any, name: str, result: TimedResult, arguments: argparse.Namespace
 ) -> None:
-    lines, more = poker.poker_report(game, result.policy, arguments)
+    lines, more = poker.poker_report(
+        game, result.policy, result.values, result.nash_conv, arguments
+    )
     if getattr(solver, "track_play", False):
         more["cce_gap"] = np.asarray(_cce_gaps(game, solver, result.state)).sum(-1)
     elif isinstance(solver, JointPlay):

@@ -4,13 +4,17 @@ import csv
 import re
 from pathlib import Path
 
+import jax
 import pytest
 
 import jaxgames as jg
 from jaxgames.core import policy_checks
 from jaxgames.forms.public.game import PublicGame
+from jaxgames.io.disk import read_npz
+from jaxgames.poker.kernel import cpu
 from solvers.cli import solving
 from solvers.cli.reports import RunFailed
+from solvers.engine import paths
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +39,9 @@ def test_a_spot_is_solved_resumed_and_browsed(jaxgames, monkeypatch):
     assert re.search(r"exploitability [\d.e-]+% of the pot", err)
     assert float(re.search(r"chips = (\S+)% of the pot\nat the root", out)[1]) <= 0.3
     assert re.search(r"hand +weight +share +equity +ev\n8s8d", out)
-    assert "Ah 8h 3h 2c 7d: player 1 after check check 7d" in Path("grid.svg").read_text()
+    drawn = Path("grid.svg").read_text()
+    assert "Ah 8h 3h 2c 7d   after check check 7d" in drawn
+    assert "In position (player 1)" in drawn
 
     out = jaxgames("eval", "spot.toml", "p.npz", "--node", "check check 7d", "--top", 0).out
     assert re.search(r"hand +weight +share +equity +ev +check +all-in +ev_check +ev_all-in", out)
@@ -59,6 +65,77 @@ def test_a_spot_is_solved_resumed_and_browsed(jaxgames, monkeypatch):
         assert tuple(entry["played"]) == game.actions(entry["player"])[row]
 
 
+def test_a_saved_solve_is_browsed_without_its_spot(jaxgames, caplog):
+    solved = jaxgames("solve", "spot.toml", "--target", "0.3%", "--out", "s.npz", "--json").json
+    Path("spot.toml").rename("moved.toml")
+    jax.clear_caches()
+    with jax.log_compiles():
+        facts = jaxgames("eval", "s.npz", "--node", "x x 7d", "--range", "--json").json
+        text = jaxgames("eval", "s.npz", "--node", "x x 7d", "--player", 1, "--range").out
+        cards = jaxgames("eval", "s.npz", "--node", "x x", "--plot", "grid.svg", "--show", "ev").out
+        hands = jaxgames("eval", "s.npz", "--node", "x x", "--by", "hand").out
+        called = jaxgames("eval", "s.npz", "--node", "x x 6h a c").out
+    assert not caplog.records
+    assert facts["nash_conv"] == pytest.approx(solved["nash_conv"], abs=1e-4)
+    assert facts["values"] == pytest.approx(solved["values"], abs=1e-4)
+    assert (facts["range"], text) == ("AA,65s", "88\n")
+    assert "after check check: nobody moves" in cards
+    assert "\ncard " in cards
+    assert "\nhand " in hands
+    assert "after check check 6h all-in call" in called
+    assert "\nhand " in called
+    assert "after check check" in Path("grid.svg").read_text()
+    assert jaxgames("eval", "moved.toml", "--node", "x x", "s.npz").out == cards
+
+    Path("other.toml").write_text(Path("moved.toml").read_text().replace("65s", "65s:0.5"))
+    for arguments, message in [
+        (["other.toml", "s.npz"], "probabilities differ"),
+        (["moved.toml"], "or one saved solve"),
+        (["s.npz", "--node", "x x any", "--plot", "g.svg"], "must name one card"),
+        (["s.npz", "--table", "s.npz"], "must end in"),
+    ]:
+        status, out, err = jaxgames("eval", *arguments)
+        assert (status, out) == (2, "")
+        assert message in err
+    # The rows of the last river are not read until the command is well under way.
+    whole, header = bytearray(Path("s.npz").read_bytes()), read_npz("s.npz")[0]
+    whole[header["streamed"]["policy_1"]["offset"] - 300] ^= 1
+    Path("s.npz").write_bytes(whole)
+    status, _, err = jaxgames("eval", "s.npz", "--node", "x x any")
+    assert status == 2
+    assert "s.npz: the file is damaged" in err
+
+
+def test_a_spot_keeps_the_locks_of_its_file(jaxgames):
+    spot = Path("spot.toml").read_text()
+    locks = '[locks.1]\n"88 x x any allin" = { call = "25%", fold = 0.75 }\n'
+    Path("spot.toml").write_text(spot + locks)
+    assert jaxgames("info", "spot.toml").status == 0
+    jg.save_policy(game := jg.load("spot.toml"), jg.uniform_policy(game.unlocked), "s.npz")
+    facts = jaxgames("eval", "s.npz", "--node", "x x 7d allin", "--json").json
+    assert facts["frequencies"] == pytest.approx({"fold": 0.75, "call": 0.25})
+    assert jg.load("s.npz").structure == game.structure != game.unlocked.structure
+    for text, message in [
+        ('[locks]\n"88 x" = "check"', "a table for each player"),
+        ('[locks.2]\n"88 x" = "check"', "player"),
+        ('[locks.1]\n"QQ x" = "check"', "no hand of the range"),
+    ]:
+        Path("bad.toml").write_text(spot + text)
+        with pytest.raises(jg.GameError, match=f"bad.toml: .*{message}"):
+            jg.load("bad.toml")
+
+
+def test_a_note_says_when_the_kernel_was_not_compiled(jaxgames, monkeypatch):
+    def run(*_, **__):
+        raise RunFailed("stopped")
+
+    monkeypatch.setattr(solving, "run", run)
+    monkeypatch.setattr(cpu, "_library", lambda: cpu.NOT_COMPILED.format(why=""))
+    monkeypatch.setattr(paths, "_first_willing", paths._first_willing.__wrapped__)
+    assert f"slow path, since {cpu.missing()}" in jaxgames("solve", "spot.toml").err
+    assert "slow path" not in jaxgames("solve", "spot.toml", "--solver", "cfr").err
+
+
 def test_a_river_takes_a_node_and_a_target_in_percent_of_its_pot(jaxgames, monkeypatch):
     def run(*_, target, progress, **__):
         raise RunFailed(f"target {target:g}, {progress(target)}")
@@ -75,6 +152,10 @@ def test_a_river_takes_a_node_and_a_target_in_percent_of_its_pot(jaxgames, monke
         (["spot.toml", "--node", "check check Ah"], "on the board already"),
         (["spot.toml", "--table", "hands.txt"], "must end in"),
         (["spot.toml", "--table", "p.csv", "--out", "./p.csv"], "the same file"),
+        (["spot.toml", "--show", "ev"], "which --plot FILE draws"),
+        (["spot.toml", "--node", "x", "--by", "card"], "where a card is dealt"),
+        (["spot.toml", "--node", "x x any", "--range"], "must name one card"),
+        (["kuhn_poker", "--range"], "--range needs one postflop"),
         (["spot.toml", "--target", "x%"], "at least 0"),
         (["kuhn_poker", "--target", "1%"], "percent of the pot needs"),
     ],
