@@ -12,6 +12,7 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -57,10 +58,15 @@ def write_streams(
 def _write_blocks(member: IO[bytes], stream: Stream) -> Int[np.ndarray, "blocks 2"]:
     """Returns the length and the checksum of each block."""
     listed = []
-    for block in filter(np.size, stream.blocks):
-        data = np.ascontiguousarray(block, stream.dtype).data.cast("B")
-        member.write(data)
-        listed.append((len(block), zlib.crc32(data)))
+    # Each block is written while the next is made.
+    with ThreadPoolExecutor(1) as writer:
+        written = writer.submit(member.write, b"")
+        for block in filter(np.size, stream.blocks):
+            data = np.ascontiguousarray(block, stream.dtype).data.cast("B")
+            listed.append((len(block), zlib.crc32(data)))
+            written.result()
+            written = writer.submit(member.write, data)
+        written.result()
     return np.array(listed, np.int64).reshape(-1, 2)
 
 
