@@ -59,6 +59,8 @@ class Plan(NamedTuple):
                 "spot is a dict of the arguments of postflop, such as {'pot': 100, 'stack': 400}, "
                 f"not a {type(spot).__name__}"
             )
+        if "locks" in spot:
+            raise jg.GameError("a report takes no locks; leave them out of the spot")
         spot, listed = {k: v for k, v in spot.items() if k != "board"}, BoardList.of(boards)
         ranges = checked_ranges(spot.get("ranges", (ANY_HAND, ANY_HAND)))
         _check_suits(listed, ranges)

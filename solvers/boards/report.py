@@ -13,14 +13,17 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from jaxgames.errors import GameError
 from jaxgames.io.disk import PathLike
 from jaxgames.memory import host_memory
-from jaxgames.poker.hand_tables import Columns
+from jaxgames.poker.hand_tables import Columns, decision_at
 from jaxgames.poker.reports import COLUMNS
 from jaxgames.tracing import default_device
+from solvers.boards.padded import Padding, solve_padded
 from solvers.boards.plan import Plan
 from solvers.boards.records import Records, Row
-from solvers.boards.rows import row_finder
+from solvers.protocol.result import Status
+from solvers.solving import solve
 
 _MOST_NAMED = 5
 
@@ -109,7 +112,7 @@ def _solved(plan: Plan, boards: Sequence[str], records: Records | None) -> Any:
     if not boards:
         return
     stop, idle, x64 = threading.Event(), queue.SimpleQueue[Any](), jax.config.jax_enable_x64
-    find_row = row_finder(plan, stop)
+    padding = Padding.of(plan)
     for device in (devices := _devices(plan)):
         idle.put(device)
 
@@ -118,7 +121,7 @@ def _solved(plan: Plan, boards: Sequence[str], records: Records | None) -> Any:
         try:
             # Other threads do not see the caller's settings.
             with jax.default_device(device), jax.enable_x64(x64):
-                row = find_row(board)
+                row = _row(plan, padding, board, stop)
         finally:
             idle.put(device)
         if records:
@@ -132,6 +135,27 @@ def _solved(plan: Plan, boards: Sequence[str], records: Records | None) -> Any:
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
+
+
+def _row(plan: Plan, padding: Padding | None, board: str, stop: threading.Event) -> Row:
+    game = plan.game(board)
+    end: Any
+    if padding:
+        policy, end = solve_padded(plan, padding, game, stop)
+    else:
+        end = solve(game, plan.solver, plan.budget.iterations, target=plan.target)
+        policy = end.policy
+    if int(end.status) == Status.DIVERGED:
+        raise GameError(f"on the board {board}, the solver's numbers are no longer finite")
+    root = decision_at(game, policy, "")
+    lead = root.weights[0] @ root.play.lead(0, root.deal, root.weights[1][None])[0]
+    numbers = {
+        "equity": float(1 + lead / root.reach(0).sum()) / 2,
+        "ev": end.values.tolist()[0] + plan.pot / 2,
+        "exploitability": float(end.nash_conv) / 2,
+    }
+    missed = int(end.status) not in (Status.TARGET_REACHED, Status.TARGET_UNRESOLVED)
+    return Row(numbers | root.frequencies(), int(end.iterations), missed)
 
 
 def _devices(plan: Plan) -> list[Any]:

@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+
 import jaxgames as jg
 from jaxgames import loading, specification
 from jaxgames.io.disk import check_output, naming, read_text
@@ -20,6 +22,7 @@ _FEW_BOARDS = 10
 def report(arguments: argparse.Namespace) -> None:
     """Solve a spot of hold'em on many boards."""
     # Other commands do not load the poker package.
+    from jaxgames.poker.kernel.cpu import missing
     from jaxgames.poker.reports import totals
     from solvers.boards.report import report_on
 
@@ -28,6 +31,8 @@ def report(arguments: argparse.Namespace) -> None:
     solver = arguments.solver and _solver(arguments.solver)
     if arguments.checkpoint is None and len(boards) > _FEW_BOARDS:
         note("a report that is stopped can resume only with --checkpoint DIR")
+    if jax.default_backend() == "cpu" and (cause := missing()):
+        note(f"this takes the slow path, since {cause}")
     how = arguments.target, arguments.checkpoint, solver, arguments.iterations, not arguments.quiet
     found = report_on(spot, boards, *how)
     table = found.columns

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import jax
@@ -14,10 +15,13 @@ import jaxgames as jg
 import solvers
 from jaxgames import poker
 from jaxgames.poker.cards import CARD_NAMES, HANDS
+from jaxgames.poker.kernel import cpu
 from jaxgames.poker.reports import COLUMNS, totals
-from solvers.boards.plan import Plan
+from solvers.boards import padded
+from solvers.boards import report as reporting
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
+with_kernel = pytest.mark.skipif(bool(cpu.missing()), reason="the kernel is not compiled")
 
 SPOT = {"pot": 10, "stack": 10, "ranges": ["AA,76s:0.5", "KQs"], "bets": {"river": "a"}}
 # These have one pattern of suits, and so one program even without the kernel.
@@ -35,11 +39,84 @@ def assert_equal(one, other):
 
 
 @pytest.fixture
-def built(monkeypatch):
+def solved(monkeypatch):
     """The boards that reports go on to solve."""
-    boards, game = [], Plan.game
-    monkeypatch.setattr(Plan, "game", lambda plan, board: boards.append(board) or game(plan, board))
+    boards, row = [], reporting._row
+    monkeypatch.setattr(reporting, "_row", lambda *given: boards.append(given[2]) or row(*given))
     return boards
+
+
+def assert_rows_are_those_of_solving_alone(found, spot, **options):
+    for k, board in enumerate(found["board"]):
+        game = poker.postflop(board, **spot)
+        result = solvers.solve(game, target="0.5%", **options)
+        table = poker.hand_table(game, result.policy)
+        expected = {name: table["share"] @ table[name] for name in ("equity", "ev")}
+        expected["exploitability"] = float(result.nash_conv) / 2
+        expected |= poker.action_frequencies(game, result.policy)
+        row = {name: found[name][k] for name in list(found)[3:]}
+        assert row == pytest.approx(expected, abs=1e-4)
+
+
+@with_kernel
+@pytest.mark.parametrize(
+    ("boards", "spot", "bits"),
+    [
+        (["Ks8s3s", "As7h7d"], {"bets": {"flop": "a"}}, 32),
+        (["Ks8s3s2s", "As7h4d2h"], {"bets": "50%", "rake": "5%", "ranges": ["AA,7h6h", "KQs"]}, 16),
+    ],
+)
+def test_padded_boards_get_the_rows_of_solving_each_alone(boards, spot, bits):
+    solver = solvers.CompactDCFR(bits=bits)
+    found = report(boards, SPOT | spot, solver=solver)
+    assert_rows_are_those_of_solving_alone(found, SPOT | spot, solver=solver)
+
+
+def test_without_the_kernel_each_board_is_solved_alone():
+    found = report(RIVERS[:2], solver=solvers.CFRPlus())
+    assert_rows_are_those_of_solving_alone(found, SPOT, solver=solvers.CFRPlus())
+
+
+@with_kernel
+def test_no_board_after_the_first_compiles_anything(monkeypatch):
+    compiled, counts, row = [], [], reporting._row
+
+    def listen(event, *_, **__):
+        compiled.extend([event] * event.endswith("backend_compile_duration"))
+
+    def counted(*given):
+        found = row(*given)
+        counts.append(len(compiled))
+        return found
+
+    monkeypatch.setattr(reporting, "_row", counted)
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        boards = ["9s8s3s", "Js8s3h", "9s8h3d", "9s9h3d", "2s2h2d", "Ac5d4d"]
+        report(boards, SPOT | {"bets": {"flop": "a", "turn": "a"}}, target="5%")
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+    assert counts == [counts[0]] * len(boards)
+    assert 1 <= counts[0] <= 3
+
+
+@with_kernel
+def test_an_interrupt_ends_the_board_in_progress_after_its_block(monkeypatch):
+    blocks, started, run = [], threading.Event(), padded.run_compiled
+
+    def counted(*given, **how):
+        blocks.append(started.set())
+        return run(*given, **how)
+
+    def interrupted(_):
+        started.wait()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(padded, "run_compiled", counted)
+    monkeypatch.setattr(reporting, "as_completed", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        report(target=0, iterations=10**6)
+    assert 1 <= len(blocks) < 10**4
 
 
 def test_totals_are_those_of_dealing_the_hands_and_then_a_board():
@@ -62,15 +139,15 @@ def test_totals_are_those_of_dealing_the_hands_and_then_a_board():
     assert np.average(found["equity"], weights=found["weight"]) != expected
 
 
-def test_a_folder_resumes_and_takes_more_boards(tmp_path, built):
+def test_a_folder_resumes_and_takes_more_boards(tmp_path, solved):
     (tmp_path / "notes.json").write_text("mine")
     report(RIVERS[:2], folder=tmp_path)
     respelt = SPOT | {"board": "2c2d2h", "ranges": ["76s:0.50, AA", "KQs"], "bets": "100%"}
     resumed = report(spot=respelt, target=0.1, folder=tmp_path)
-    assert built == RIVERS
+    assert solved == RIVERS
     assert_equal(resumed, report())
     assert report(["3s8sKs2h9h"], folder=tmp_path)["ev"] == resumed["ev"][0]
-    assert built == RIVERS * 2
+    assert solved == RIVERS * 2
     assert (tmp_path / "notes.json").read_text() == "mine"
 
 
@@ -112,13 +189,13 @@ def test_a_record_that_cannot_be_read_is_named(tmp_path, edit, cause):
         report(folder=tmp_path)
 
 
-def test_a_missed_target_is_reported_until_more_iterations_reach_it(tmp_path, built):
+def test_a_missed_target_is_reported_until_more_iterations_reach_it(tmp_path, solved):
     for _ in range(2):
         with pytest.warns(UserWarning, match=f"0.5% of the pot was missed on {RIVERS[0]}; allow"):
             rough = report(RIVERS[:1], folder=tmp_path, iterations=1)
     assert rough["exploitability"] > 0.05
     assert report(RIVERS[:1], folder=tmp_path)["exploitability"] <= 0.05
-    assert built == RIVERS[:1] * 2
+    assert solved == RIVERS[:1] * 2
 
 
 def test_a_board_that_cannot_be_dealt_has_no_row():
@@ -135,6 +212,7 @@ def test_a_board_that_cannot_be_dealt_has_no_row():
         ({"boards": [*RIVERS, "Ks8s3s2h9x"]}, "'9x' in 'Ks8s3s2h9x' is not a card"),
         ({"spot": "spot.toml"}, "spot is a dict"),
         ({"spot": SPOT | {"bet": "a"}}, "did you mean 'bets'"),
+        ({"spot": SPOT | {"locks": {"1": {"any a": "call"}}}}, "takes no locks"),
         ({"spot": {"pot": 10}}, "missing a required .*argument: 'stack'"),
         ({"target": "0.5"}, "a percentage of the pot"),
         ({"target": -1}, "at least 0"),
@@ -144,10 +222,10 @@ def test_a_board_that_cannot_be_dealt_has_no_row():
         ({"boards": poker.flops(3), "spot": SPOT | {"ranges": ["AhKh", "QQ"]}}, "tell suits apart"),
     ],
 )
-def test_bad_input_is_refused_before_any_board_is_solved(tmp_path, built, change, cause):
+def test_bad_input_is_refused_before_any_board_is_solved(tmp_path, solved, change, cause):
     with pytest.raises(ValueError, match=cause):
         report(**{"folder": tmp_path / "new"} | change)
-    assert not built
+    assert not solved
     assert not any(tmp_path.iterdir())
 
 
@@ -173,26 +251,26 @@ KILLED = """
 import itertools, json, os, sys, threading
 import jax
 from jaxgames import poker
-from solvers.boards.plan import Plan
+from solvers.boards import report
 
-together, build, count = threading.Barrier(3, timeout=200), Plan.game, itertools.count(1)
+together, solve, count = threading.Barrier(3, timeout=200), report._row, itertools.count(1)
 saving = threading.Lock()
-def game(plan, board):
+def row(*given):
     os.write(1, b"%d " % jax.config.jax_default_device.id)
     together.wait()
-    return build(plan, board)
+    return solve(*given)
 def replace(*paths, real=os.replace):
     with saving:
         if str(paths[1]).endswith(".json") and next(count) == 3:
             os.kill(os.getpid(), 9)
         real(*paths)
-Plan.game, os.replace = game, replace
+report._row, os.replace = row, replace
 poker.board_report(*json.loads(sys.argv[1]))
 """
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_all_devices_work_at_once_and_a_kill_loses_only_the_board_in_progress(tmp_path, built):
+def test_all_devices_work_at_once_and_a_kill_loses_only_the_board_in_progress(tmp_path, solved):
     root = str(Path(solvers.__file__).parents[1])
     settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3", "PYTHONPATH": root}
     command = [sys.executable, "-c", KILLED, json.dumps([SPOT, RIVERS, "0.5%", str(tmp_path)])]
@@ -200,5 +278,5 @@ def test_all_devices_work_at_once_and_a_kill_loses_only_the_board_in_progress(tm
     assert (ended.returncode, sorted(ended.stdout.split())) == (-9, ["0", "1", "2"]), ended.stderr
     with jax.default_device("cpu"):
         resumed = report(folder=tmp_path)
-        assert len(built) == 1
+        assert len(solved) == 1
         assert_equal(resumed, report())
