@@ -13,8 +13,8 @@ from jaxgames.memory import usable_cores
 from jaxgames.poker.kernel import build
 from jaxgames.poker.kernel.plan import Cutting, Launch
 
-# Sixteen lanes fill the widest vector, and 256 groups keep any processor's cores busy.
-CUTTING = Cutting(lanes=16, groups=256, nodes=np.inf, align=16)
+# Sixteen lanes fill the widest vector, and this many groups keep a large processor's cores busy.
+CUTTING = Cutting(lanes=16, groups=128, nodes=np.inf, align=16)
 VECTOR_BITS = 512
 TARGET = "jaxgames_sweep"
 NOT_COMPILED = (

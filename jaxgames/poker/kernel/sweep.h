@@ -6,7 +6,9 @@
 
 // One group of a street's boards, for the player whose values are wanted. A street is first gone
 // through only down, for the other's reach at its deals, and again once the next has its values.
-struct Task { int player, street, only_down, group; };
+struct Task {
+  int player, street, only_down, group;
+};
 
 struct Worker {
   size_t (*scratch_bytes)(const Plan &, int types);

@@ -14,7 +14,9 @@ constexpr int MAX_HANDS = 1328, DECK = 52;
 
 // The hands of one player that the board leaves.
 template <class Real> struct Range {
-  struct Hand { uint16_t row, high, low, strength; };
+  struct Hand {
+    uint16_t row, high, low, strength;
+  };
   int count;
   Hand hand[MAX_HANDS];
   Vector<Real> weight[MAX_HANDS * sizeof(Real) / BYTES];
@@ -37,7 +39,9 @@ template <class Real> class Terminals {
   using Hand = typename Range<Real>::Hand;
   static constexpr int W = BYTES / sizeof(Real);
   // Own hands up to `mine` beat the other's up to `weaker`, and tie with the rest up to `tied`.
-  struct Run { uint16_t mine, weaker, tied; };
+  struct Run {
+    uint16_t mine, weaker, tied;
+  };
 
   V in[MAX_HANDS + 1], out[MAX_HANDS];
   Range<Real> own, other;
@@ -61,7 +65,8 @@ template <class Real> class Terminals {
 
     for (int player = 0; player < 2; player++) {
       Range<Real> &range = player == me ? own : other;
-      const int first = player * plan.hands[0], *cards = (const int *)call.buffer[CARDS] + 2 * first;
+      const int first = player * plan.hands[0],
+                *cards = (const int *)call.buffer[CARDS] + 2 * first;
       const Real *given = (const Real *)call.buffer[RANGES] + first;
       const Real *strength = (const Real *)call.buffer[STRENGTH] + first +
                              long(here.river) * (plan.hands[0] + plan.hands[1]);
@@ -86,9 +91,9 @@ template <class Real> class Terminals {
   }
 
   // From the other's reach at up to W terminals of one kind, to what each own hand wins there.
-  template <bool SHOWDOWN, class Slot> void pay(const Word *terminal, int count, Slot slot) {
+  template <bool SHOWDOWN> void pay(const Word *terminal, int count, V *slots, int width) {
     V *rows[W], x[W], margin_pays = {}, facing_pays = {};
-    for (int k = 0; k < W; k++) rows[k] = slot(terminal[k < count ? k : 0].slot);
+    for (int k = 0; k < W; k++) rows[k] = slots + width * terminal[k < count ? k : 0].slot;
     for (int v = 0; v * W < yours; v++) {
 #pragma GCC unroll 16
       for (int k = 0; k < W; k++) x[k] = rows[k][v] * other.weight[v];
@@ -104,7 +109,7 @@ template <class Real> class Terminals {
     }
     sum<SHOWDOWN>(margin_pays, facing_pays);
     // Spare lanes go to a row that the first lane then writes over.
-    for (int k = 0; k < W; k++) rows[k] = slot(terminal[k < count ? k : 0].target);
+    for (int k = 0; k < W; k++) rows[k] = slots + width * terminal[k < count ? k : 0].target;
     for (int v = 0; v * W < mine; v++) {
 #pragma GCC unroll 16
       for (int k = 0; k < W; k++) x[k] = out[v * W + k];
@@ -122,7 +127,9 @@ template <class Real> class Terminals {
       while (j < other.count && other.hand[j].strength < strength) j++;
       const int weaker = j;
       while (j < other.count && other.hand[j].strength == strength) j++;
-      const int next = j > weaker ? strength + 1 : j < other.count ? other.hand[j].strength : 1 << 14;
+      const int next = j > weaker        ? strength + 1
+                       : j < other.count ? other.hand[j].strength
+                                         : 1 << 14;
       while (i < own.count && own.hand[i].strength < next) i++;
       run[runs++] = {uint16_t(i), uint16_t(weaker), uint16_t(j)};
     }

@@ -17,7 +17,9 @@
 
 EXPORT int jaxgames_vector_bits() {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq")) return 512;
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512dq"))
+    return 512;
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return 256;
 #endif
   return 128;
@@ -59,7 +61,10 @@ class FlushToZero {
 
 // Tasks are taken in order, and each waits until those of the earlier stages are done.
 class Queue {
-  struct Entry { Task task; size_t after; };
+  struct Entry {
+    Task task;
+    size_t after;
+  };
   std::vector<Entry> entries;
   std::atomic<size_t> taken{0}, done{0};
 
@@ -90,18 +95,26 @@ void sweep(const Call &call) {
   Queue queue;
   for (int player = 0; player < 2; player++) {
     if (!(options.players >> player & 1)) continue;
-    for (int street = 0; street + 1 < plan.streets; street++) queue.add_stage(plan, player, street, true);
-    for (int street = plan.streets - 1; street >= 0; street--) queue.add_stage(plan, player, street, false);
+    for (int street = 0; street + 1 < plan.streets; street++)
+      queue.add_stage(plan, player, street, true);
+    for (int street = plan.streets - 1; street >= 0; street--)
+      queue.add_stage(plan, player, street, false);
   }
   const Street &last = plan.street[plan.streets - 1];
-  const long entries = long(last.boards) * (last.side[0].rows * plan.hands[0] + last.side[1].rows * plan.hands[1]);
-  const long threads = std::max(1L, std::min<long>({options.threads / running, last.groups, entries / ENTRIES_FOR_A_THREAD}));
+  const long entries =
+      long(last.boards) * (last.side[0].rows * plan.hands[0] + last.side[1].rows * plan.hands[1]);
+  const long threads = std::max(
+      1L, std::min<long>({options.threads / running, last.groups, entries / ENTRIES_FOR_A_THREAD}));
 
-  struct alignas(64) Line { char bytes[64]; };
+  struct alignas(64) Line {
+    char bytes[64];
+  };
   const Worker worker = widest(options.vector_bits);
   const size_t lines = worker.scratch_bytes(plan, options.types) / sizeof(Line) + 1;
   const std::unique_ptr<Line[]> scratch(new Line[threads * lines]);
-  const auto work_off = [&](long thread) { queue.work_off(call, worker, scratch[thread * lines].bytes); };
+  const auto work_off = [&](long thread) {
+    queue.work_off(call, worker, scratch[thread * lines].bytes);
+  };
   std::vector<std::thread> others;
   try {
     for (long thread = 1; thread < threads; thread++) others.emplace_back(work_off, thread);
@@ -139,10 +152,14 @@ EXPORT XLA_FFI_Error *jaxgames_sweep_handler(XLA_FFI_CallFrame *frame) {
   // What is updated is both an argument and a result, in one place. The last results are new.
   Call call;
   for (int k = 0; k < BUFFERS; k++) {
-    const auto &buffer = *(XLA_FFI_Buffer *)(k < WORK ? frame->args.args[k] : frame->rets.rets[frame->rets.size - BUFFERS + k]);
+    const auto &buffer =
+        *(XLA_FFI_Buffer *)(k < WORK ? frame->args.args[k]
+                                     : frame->rets.rets[frame->rets.size - BUFFERS + k]);
     call.buffer[k] = std::count(buffer.dims, buffer.dims + buffer.rank, 0) ? nullptr : buffer.data;
   }
   if (jaxgames_sweep(&call)) return nullptr;
-  XLA_FFI_Error_Create_Args error = {XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr, "the flop kernel ran out of memory", XLA_FFI_Error_Code_RESOURCE_EXHAUSTED};
+  XLA_FFI_Error_Create_Args error = {XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr,
+                                     "the flop kernel ran out of memory",
+                                     XLA_FFI_Error_Code_RESOURCE_EXHAUSTED};
   return frame->api->XLA_FFI_Error_Create(&error);
 }

@@ -21,8 +21,12 @@ template <class T> using Vector = typename VectorOf<T>::type;
 using Bits = Vector<uint32_t>;
 using Halves = VectorOf<uint16_t, BYTES / 4>::type;
 
-struct BFloat16 { uint16_t bits; };
-struct Float16 { uint16_t bits; };
+struct BFloat16 {
+  uint16_t bits;
+};
+struct Float16 {
+  uint16_t bits;
+};
 
 // The first n entries, and then zeros. A row need not be aligned, or a whole number of vectors.
 template <class V, class T> INLINE V read(const T *from, int n) {
