@@ -71,3 +71,12 @@ def over_batch(
         axes = tuple(0 if len(shape) > depth else None for shape in shapes)
         function = jax.vmap(function, in_axes=axes)
     return function(*arguments)
+
+
+def is_same_game(first: Game, second: Game) -> bool:
+    """Whether two games are known to be equal in every move, number and lock. Host side."""
+    if first is second or not is_visible((first, second)):
+        return first is second
+    (ours, shape), (theirs, other_shape) = map(jax.tree.flatten, (first, second))
+    is_alike = (shape, first.dtype) == (other_shape, second.dtype)
+    return is_alike and all(map(np.array_equal, ours, theirs))

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgames.core.abilities import count_names, row_finder
+from jaxgames.core.deferred import DeferredPolicy
 from jaxgames.core.game import Game, check_is_game
 from jaxgames.core.policy_checks import Policy, check_can_list_names, checked_policy, exact_rows
 from jaxgames.errors import GameError
@@ -49,6 +50,8 @@ _HEADER_FIELDS = ("format", "version", "game", "fingerprint")
 def write_policy(game: Game, policy: Policy, path: PathLike) -> None:
     """``save_policy`` for a file that holds just the policy."""
     with atomic_write(path) as file:
+        if isinstance(policy, DeferredPolicy):  # Refuses a wrong name before anything is built.
+            _suffix_for(game, path, game.batch_shape)
         policy = checked_policy(game, policy)
         if not is_visible(policy):
             raise GameError("a traced policy cannot be stored; do this outside jit and vmap")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float
 
+from jaxgames.core.batching import is_same_game
 from jaxgames.core.deferred import DeferredPolicy, rows_of
 from jaxgames.core.game import Game
 from jaxgames.core.numbers import check_distributions
@@ -14,6 +15,7 @@ from jaxgames.core.policy_checks import TOLERANCE, Policy, checked_policy
 from jaxgames.poker.cards import HAND_NAMES, format_cards
 from jaxgames.poker.lines import Lines
 from jaxgames.poker.measures import known_measures
+from jaxgames.policies.weighted import WeightedPolicy
 
 
 class BoardRows:
@@ -33,7 +35,10 @@ class BoardRows:
             known_measures(game, self.policy),
             functools.partial(rows_of, self.policy),
         )
-        self._read = read if self.known and self.known.has_locks else game.complete_rows(read)
+        has_locks = self.known is not None and self.known.has_locks
+        if isinstance(self.policy, WeightedPolicy):
+            has_locks = is_same_game(self.policy.weights.game, game)
+        self._read = read if has_locks else game.complete_rows(read)
 
     def check(self) -> None:
         """Refuses a row that is no distribution. A deferred policy has only rows that are."""

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgames.core.abilities import is_spot
+from jaxgames.core.batching import is_same_game
 from jaxgames.core.deferred import DeferredPolicy
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy
@@ -48,7 +49,7 @@ def keep_measures(policy: Any, measures: Measures) -> None:
 def known_measures(game: Game, policy: Any) -> Measures | None:
     """Those that are kept for this very policy, and for the same spot, ranges and locks."""
     kept = _KEPT.get(policy, ()) if isinstance(policy, DeferredPolicy) else ()
-    return next((measures for measures in kept if _is_same(measures.game, game)), None)
+    return next((measures for measures in kept if is_same_game(measures.game, game)), None)
 
 
 def measure_by_kernel(game: Game, policy: Policy) -> Measures | None:
@@ -76,11 +77,3 @@ def measure_by_kernel(game: Game, policy: Policy) -> Measures | None:
     measures = Measures(game, np.array(measured.values), np.array(measured.gains), at_deals)
     keep_measures(policy, measures)
     return measures
-
-
-def _is_same(first: Game, second: Game) -> bool:
-    (ours, shape), (theirs, other_shape) = map(jax.tree.flatten, (first, second))
-    return first is second or (
-        (shape, first.dtype) == (other_shape, second.dtype)
-        and all(map(np.array_equal, ours, theirs))
-    )

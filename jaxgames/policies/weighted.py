@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxgames.core.batching import over_batch
+from jaxgames.core.batching import is_same_game, over_batch
 from jaxgames.core.deferred import DeferredPolicy, Index, rows_of
 from jaxgames.core.game import Game, RowReader
 from jaxgames.core.programs import run_compiled
@@ -65,7 +65,9 @@ def vectors_of(game: Game, policy: Sequence[Any]) -> Vectors:
     if isinstance(policy, WeightedPolicy):
         own = policy.weights.game
         # Rows that were locked hold no weights.
-        if own is game or (own is own.unlocked and own.structure == game.unlocked.structure):
+        if (own is own.unlocked and own.structure == game.unlocked.structure) or is_same_game(
+            own, game
+        ):
             return policy.weights.vectors
     found = []
     for player, own in enumerate(game.unlocked.treeplexes):

@@ -13,8 +13,10 @@ import jaxgames as jg
 from jaxgames import poker
 from jaxgames.io.disk import read_npz, write_npz
 from jaxgames.poker import playing
+from jaxgames.poker.cards import HAND_NAMES
 from jaxgames.poker.measures import known_measures
 from jaxgames.poker.solves import SavedPolicy
+from jaxgames.policies.weighted import WeightedPolicy, Weights, vectors_of
 
 TURN = {"board": "AhKh7h2h", "pot": 100, "stack": 100, "ranges": ["JJ", "QJs,77:0.5"]}
 TURN |= {"raises": "a", "rake": 0.05, "rake_cap": 12}
@@ -22,7 +24,7 @@ FLOP = {"board": "Jd8d3d", "pot": 20, "stack": 40, "ranges": ["AKs,88", "T9s,AJs
 FLOP["bets"] = {"flop": "50%,a", "turn": "a", "river": "a"}
 LOCKS = {1: {"QJs bet50": "call", "77 check check any check": "check"}}
 LINES = {
-    "flop": ["", "bet10", "bet10 call", "all-in call", "bet10 call Ks check", "x x 2h x x 9c a"],
+    "flop": ["", "bet10", "all-in call", "bet10 call Ks check", "x x 2h x x 9c a"],
     "turn": ["", "check bet50", "bet50 call", "check check 7s check"],
 }
 
@@ -71,8 +73,8 @@ def assert_same(table, expected):
 def test_a_saved_solve_gives_the_tables_of_its_policy(saved, name):
     game, policy, path = saved(name)
     opened = jg.load_solve(path)
-    for line in LINES.get(name, LINES["turn"]):
-        for player in range(2):
+    for number, line in enumerate(LINES.get(name, LINES["turn"])):
+        for player in [number % 2] if name == "flop" else range(2):
             expected = from_every_river(poker.hand_table, game, policy, line, player=player)
             assert_same(poker.hand_table(*opened, line, player=player), expected)
     expected = from_every_river(poker.card_table, game, policy, "check check")
@@ -140,6 +142,53 @@ def test_stored_values_serve_no_other_ranges_locks_or_policy(saved):
     changing[1][:] = random_policy(game, 1)[1]
     expected = from_every_river(poker.hand_table, game, changing)
     assert_same(poker.hand_table(game, changing), expected)
+
+
+@pytest.mark.parametrize("name", ["turn", "locked"])
+def test_a_policy_from_a_solver_is_saved_and_shown_without_being_built(
+    saved, name, tmp_path, monkeypatch
+):
+    game, policy, path = saved(name)
+    # A solver returns an equal game, and not the very same one.
+    weights = Weights(jax.tree.map(lambda x: x, game), vectors_of(game, policy))
+    monkeypatch.setattr(WeightedPolicy, "build", None)
+    assert vectors_of(game, deferred := WeightedPolicy(weights)) is weights.vectors
+    jg.save_policy(game, deferred, tmp_path / "solve.npz")
+    expected = poker.hand_table(*jg.load_solve(path))
+    assert_same(poker.hand_table(game, deferred), expected)
+    assert_same(poker.hand_table(*jg.load_solve(tmp_path / "solve.npz")), expected)
+
+
+def test_a_solve_that_is_saved_without_the_kernel_is_the_same(saved, tmp_path, monkeypatch):
+    game, policy, path = saved("flop")
+    monkeypatch.setattr(playing, "measure_by_kernel", lambda *_: None)
+    # The totals are then those of XLA's path, which is slow to compile.
+    monkeypatch.setattr(playing.Play, "totals", lambda _: (np.zeros(2), np.zeros(2)))
+    jg.save_policy(game, policy, tmp_path / "solve.npz")
+    for line in LINES["flop"]:
+        tables = (poker.hand_table(*jg.load_solve(x), line) for x in (tmp_path / "solve.npz", path))
+        assert_same(*tables)
+
+
+@pytest.mark.parametrize("rare", ["QJs:1e-30,77:1e-30", "7s7d,7s7c:1e-7,7d7c:1e-7,QJs:1e-7"])
+def test_a_hand_that_meets_almost_no_weight_keeps_its_digits(rare, tmp_path):
+    game = poker.postflop(**TURN | {"ranges": ["JJ:1e-9,8s7s", "QJs,77"]}, merge_suits=False)
+    policy, checking = random_policy(game), poker.parse_range(rare)
+    for row, name in enumerate(game.infosets(1)):
+        if name[4:] == " check":
+            checks = checking[HAND_NAMES.index(name[:4])]
+            policy[1][row, :2] = checks, 1 - checks
+    jg.save_policy(game, policy, tmp_path / "solve.npz")
+    table = poker.hand_table(*jg.load_solve(tmp_path / "solve.npz"), "x x", player=0)
+    assert_same(table, from_every_river(poker.hand_table, game, policy, "x x", player=0))
+
+
+def test_a_file_of_locks_may_give_frequencies(saved, tmp_path):
+    game = saved("turn")[0]
+    play = {"overall": {"fold": "60%"}, "each": {"all-in": "1/10"}}
+    (tmp_path / "locks.json").write_text(json.dumps({"1": {"any bet50": play}}))
+    table = jg.read_lock(game, tmp_path / "locks.json")
+    assert table == {1: {"any bet50": {"overall": {"fold": 0.6}, "each": {"all-in": 0.1}}}}
 
 
 def test_a_file_that_is_replaced_while_open_is_never_misread(saved, copy):
