@@ -69,6 +69,15 @@ class BoardRows:
         check_distributions(rows, (own.action_rows >= 0).repeat(own.hands, 0), place, TOLERANCE)
         return rows.reshape(shape)
 
+    def by_node(self, street: int, board: int) -> dict[int, Float[np.ndarray, "_ _"]]:
+        """At each decision of a board, the probabilities of the mover's hands."""
+        structure, found = self.lines.structure, {}
+        for player, treeplex in enumerate(structure.treeplexes):
+            nodes = treeplex.order.streets[street].decisions.tolist()
+            for node, rows in zip(nodes, self.on_board(player, street, board), strict=True):
+                found[node] = rows[:, : len(structure.tree.children[node])]
+        return found
+
     def in_order(self, player: int) -> Iterator[Float[np.ndarray, "_ A"]]:
         """A player's whole table, as a run of rows for each board."""
         treeplex = self.lines.structure.treeplexes[player]

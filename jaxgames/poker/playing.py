@@ -47,7 +47,7 @@ class Play:
         self.betting = self.lines.structure.tree
         self._game, self.rows = game, BoardRows(game, self.lines, policy)
         self._seen: set[tuple[int, int]] = set()
-        self._on_board = functools.lru_cache(maxsize=4)(self._read_board)
+        self._on_board = functools.lru_cache(maxsize=4)(self.rows.by_node)
         compatible = compatible_hands()[np.ix_(*self.lines.hands)].astype(float)
         self._compatible = compatible.T, compatible
         self._leads = functools.lru_cache(maxsize=2)(
@@ -200,11 +200,3 @@ class Play:
         alike = [total[:, self.holdem.columns(player, suits)] for suits in here.symmetries]
         # The players hold four of the cards.
         return np.mean(alike, axis=0) / (48 - lines.boards[deal.street].shape[1])
-
-    def _read_board(self, street: int, board: int) -> dict[int, Float[np.ndarray, "H _"]]:
-        found: dict[int, np.ndarray] = {}
-        for player, treeplex in enumerate(self.lines.structure.treeplexes):
-            nodes = treeplex.order.streets[street].decisions.tolist()
-            for node, rows in zip(nodes, self.rows.on_board(player, street, board), strict=True):
-                found[node] = rows[:, : len(self.betting.children[node])]
-        return found

@@ -40,15 +40,13 @@ class Holdem(NamedTuple):
             above = set(rivers)
             rivers = [river for river, runout in enumerate(later) if runout.above in above]
         copies = np.array([runouts[-1][river].copies // here.copies for river in rivers])
-        total = sum(
+        total: Any = sum(
             count * _net_wins(*(own[rivers][copies == count] for own in self.strength))
             for count in set(copies.tolist())
         )
         # A river that stands for others counts with the hands of each of their suits.
         images = (np.ix_(self.columns(0, s), self.columns(1, s)) for s in here.symmetries)
-        return sum(total[image] for image in images) / (
-            len(here.symmetries) * math.perm(48 - start, 5 - start)
-        )
+        return np.mean([total[image] for image in images], 0) / math.perm(48 - start, 5 - start)
 
     def columns(self, player: int, suits: Suits) -> Int[np.ndarray, " _"]:
         """The column of each of a player's hands, after a change of the abstract suits."""

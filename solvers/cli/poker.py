@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike
 
 import jaxgames as jg
 from jaxgames.io.disk import check_output
@@ -85,7 +84,7 @@ def save_grid(game: jg.Game, policy: jg.Policy, arguments: argparse.Namespace) -
 
 
 def poker_report(
-    game: Any, policy: Any, values: ArrayLike, nash_conv: ArrayLike, arguments: argparse.Namespace
+    game: Any, policy: Any, values: Any, nash_conv: Any, arguments: argparse.Namespace
 ) -> tuple[list[str], Facts]:
     """More lines of text, and more facts for JSON."""
     if is_holdem(game):
@@ -109,7 +108,7 @@ def save_table(facts: Mapping[str, Any], path: str | None) -> None:
 
 
 def _holdem_report(
-    game: Any, policy: Any, values: ArrayLike, nash_conv: ArrayLike, arguments: argparse.Namespace
+    game: Any, policy: Any, values: Any, nash_conv: Any, arguments: argparse.Namespace
 ) -> tuple[list[str], Facts]:
     from jaxgames.poker.hand_tables import NeverReached, decision_at
     from jaxgames.poker.summary import node_summary, spot_summary

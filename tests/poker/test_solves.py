@@ -2,6 +2,7 @@
 
 import functools
 import json
+import weakref
 import zipfile
 from pathlib import Path
 
@@ -152,7 +153,8 @@ def test_a_policy_from_a_solver_is_saved_and_shown_without_being_built(
     # A solver returns an equal game, and not the very same one.
     weights = Weights(jax.tree.map(lambda x: x, game), vectors_of(game, policy))
     monkeypatch.setattr(WeightedPolicy, "build", None)
-    assert vectors_of(game, deferred := WeightedPolicy(weights)) is weights.vectors
+    deferred = WeightedPolicy(weights)
+    assert vectors_of(game, deferred) is weights.vectors
     jg.save_policy(game, deferred, tmp_path / "solve.npz")
     expected = poker.hand_table(*jg.load_solve(path))
     assert_same(poker.hand_table(game, deferred), expected)
@@ -181,6 +183,29 @@ def test_a_hand_that_meets_almost_no_weight_keeps_its_digits(rare, tmp_path):
     jg.save_policy(game, policy, tmp_path / "solve.npz")
     table = poker.hand_table(*jg.load_solve(tmp_path / "solve.npz"), "x x", player=0)
     assert_same(table, from_every_river(poker.hand_table, game, policy, "x x", player=0))
+
+
+def test_a_table_does_not_keep_its_policy_alive(saved):
+    """That of a solver holds on to half of the solver's state."""
+    game, policy, _ = saved("turn")
+    deferred = WeightedPolicy(Weights(game, vectors_of(game, policy)))
+    poker.hand_table(game, deferred)
+    alive = weakref.ref(deferred)
+    del deferred
+    assert alive() is None
+
+
+def test_a_file_is_opened_in_either_float_type(saved, tmp_path):
+    _, policy, path = saved("turn")
+    expected = poker.hand_table(*jg.load_solve(path))
+    with jax.enable_x64(True):
+        game, lazy = jg.load_solve(path)
+        assert not known_measures(game, lazy)
+        jg.save_policy(game, lazy, wide := tmp_path / "wide.npz")
+        np.testing.assert_array_equal(jg.load_solve(wide)[1].rows(0, slice(None)), policy[0])
+    opened = jg.load_solve(wide)
+    assert known_measures(*opened)
+    assert_same(poker.hand_table(*opened), expected)
 
 
 def test_a_file_of_locks_may_give_frequencies(saved, tmp_path):
