@@ -162,6 +162,7 @@ class BoardList(NamedTuple):
 
 
 def _checked_weight(board: str, weight: Any) -> float:
-    if isinstance(weight, bool) or not (isinstance(weight, numbers.Real) and 0 < weight < 1e15):
+    is_number = isinstance(weight, numbers.Real) and not isinstance(weight, bool)
+    if not (is_number and 0 < weight < 1e15):
         raise GameError(f"the weight of {board} must be a positive number, not {weight!r}")
     return float(weight)

@@ -95,7 +95,7 @@ def plot_board_report(report: Mapping[str, Any]) -> "Figure":
     is_named = len(cards) <= _MOST_NAMED
     height = 0.24 * len(cards) + 0.2 if is_named else 9
     figure = new_figure(11, height + 1.7)
-    shape = {"width_ratios": (2, 1, 1), "height_ratios": (0.3, height)}
+    shape: dict[str, Any] = {"width_ratios": (2, 1, 1), "height_ratios": (0.3, height)}
     tops, axes = figure.subplots(2, 3, sharex="col", sharey="row", **shape)
     if is_named:
         order, edges = np.arange(len(cards)), np.arange(len(cards) + 1.0)

@@ -61,7 +61,7 @@ class Padding(NamedTuple):
             state = jax.eval_shape(plan.solver.init, game)
             opening = max(own.order.streets[0].stop for own in game.treeplexes)
             sizes.append((spot.extent, tuple(map(len, spot.tables)), state, opening))
-        return cls(*jax.tree.map(_largest, *sizes), route.options)
+        return cls._make((*jax.tree.map(_largest, *sizes), route.options))
 
     def spot(self, game: jg.Game) -> Spot:
         spot = Spot.of(jax.device_get(game), default_device().platform)
@@ -81,7 +81,8 @@ def solve_padded(
 
     The host starts each block, so that it can ``stop`` after any.
     """
-    spot, problem = padding.spot(game), Problem(None, plan.solver, target=plan.target)
+    target = jax.device_put(np.asarray(plan.target, game.dtype))
+    spot, problem = padding.spot(game), Problem(None, plan.solver, target=target)
     progress = run_compiled(_start, state=padding.state)
     how: Any = {"options": padding.options, "donates": True, "opening": padding.opening}
     total, block, done = plan.budget.iterations, plan.budget.block, 0
@@ -104,6 +105,6 @@ def _start(*, state: CompactState) -> Progress:
 def _block(
     progress: Progress, spot: Spot, problem: Problem, count: Int[Array, ""], *, opening: int
 ) -> tuple[Progress, Vectors]:
-    steps, assess = (functools.partial(f, spot) for f in (postflop.take_steps, postflop.assess))
-    progress = advance(problem, steps, progress, count, assess)
+    steps = functools.partial(postflop.take_steps, spot)
+    progress = advance(problem, steps, progress, count, functools.partial(postflop.assess, spot))
     return progress, Vectors(own[:opening] for own in progress.state.average)

@@ -1,7 +1,7 @@
 """A folder with one small file for each board that a report has solved.
 
 Each file appears by an atomic rename, and says by itself which report it belongs to. So a kill
-loses only the boards in progress, and several machines may fill one folder.
+loses only the boards in progress, and the files of several machines can be put together.
 """
 
 import json

@@ -5,7 +5,7 @@ import queue
 import sys
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, NamedTuple
 
@@ -107,7 +107,9 @@ def report_on(
     return Report(plan, {board: rows[board] for board in plan.weights})
 
 
-def _solved(plan: Plan, boards: Sequence[str], records: Records | None) -> Any:
+def _solved(
+    plan: Plan, boards: Sequence[str], records: Records | None
+) -> Generator[tuple[str, Row], None, None]:
     """Each board with its row, as soon as a device has found and saved it."""
     if not boards:
         return
@@ -139,6 +141,7 @@ def _solved(plan: Plan, boards: Sequence[str], records: Records | None) -> Any:
 
 def _row(plan: Plan, padding: Padding | None, board: str, stop: threading.Event) -> Row:
     game = plan.game(board)
+    policy: Any
     end: Any
     if padding:
         policy, end = solve_padded(plan, padding, game, stop)
