@@ -81,12 +81,12 @@ class Play:
         self, player: int, other: Float[np.ndarray, "*T other"]
     ) -> Float[np.ndarray, "*T own"]:
         """For each hand, the total weight of the other's hands that it does not block."""
-        return other @ self._compatible[player]
+        return _times(other, self._compatible[player])
 
     def lead(self, player: int, deal: RealBoard, other: Other) -> Own:
         """The weight of the hands that each hand beats, less that of those that beat it."""
         leads = self._leads(deal.street, deal.board)
-        return -(other @ leads) if player else other @ leads.T
+        return -_times(other, leads) if player else _times(other, leads.T)
 
     def values(self, player: int, nodes: Sequence[int], deal: RealBoard) -> Own:
         """Each hand's payoff from some nodes on, summed over the other's ``weights`` at each."""
@@ -200,3 +200,8 @@ class Play:
         alike = [total[:, self.holdem.columns(player, suits)] for suits in here.symmetries]
         # The players hold four of the cards.
         return np.mean(alike, axis=0) / (48 - lines.boards[deal.street].shape[1])
+
+
+def _times(rows: Float[np.ndarray, "*T n"], matrix: Float[np.ndarray, "n m"]) -> np.ndarray:
+    """For a few rows, the threads of BLAS cost ten times the product if another core is busy."""
+    return np.einsum("...n,nm->...m", rows, matrix) if rows[..., 0].size <= 8 else rows @ matrix
