@@ -28,7 +28,7 @@ from jaxgames.tracing import varying
 Table = Float[Array, "K A"]
 
 # How many prices a search tries: in each iteration, to correct a policy, and for a best response.
-STEERING_STEPS, CORRECTING_STEPS, BOUNDING_STEPS = 32, 64, 256
+STEERING_STEPS, CORRECTING_STEPS, BOUNDING_STEPS = 32, 48, 96
 # The temperature of that response falls between these shares of the pot.
 WARMEST, COLDEST = 1e-1, 1e-5
 # A correction can bring in an action that a hand never takes, as if it had this probability.
