@@ -74,7 +74,7 @@ def with_beliefs(
     def one(game: Game, policy: Policy) -> tuple[Game, Float[Array, ""]]:
         tables = tuple(
             jnp.ones(own.shape, game.dtype) if player == without else own.astype(game.dtype)
-            for player, own in enumerate(policy)
+            for player, own in enumerate(game.complete(policy))
         )
         return make(dataclasses.replace(game, operator=None), tables)
 

@@ -189,6 +189,14 @@ class LockedGame(Game):
 
         return completed
 
+    def within_locks(self, tables: Policy) -> Policy:
+        """Keeps a completed policy, and lowers a table of ones to the most that the locks allow."""
+        found = []
+        for player, (own, table) in enumerate(zip(self.structure.locks, tables, strict=True)):
+            rows, most = table[own.rows], self._most(player)
+            found.append(_placed(table, own.rows, jnp.where(own.free & (rows <= most), rows, most)))
+        return tuple(found)
+
     # The sweeps.
 
     def build_operator(self) -> LockedOperator:
@@ -216,11 +224,14 @@ class LockedGame(Game):
         return down(self.base, player, self._factors(player))
 
     def _factors(self, player: int) -> Vector:
-        """The probability of each fixed action, and what is left for each of the others."""
+        return vectors.from_dense(self.base, player, self._dense(player, self._most(player), 1))
+
+    def _most(self, player: int) -> Float[Array, "_ _"]:
+        """The probability of each fixed action, and for a free one all that those leave."""
         free, plays = self.structure.locks[player].free, self.plays[player]
-        if free.any():
-            plays = jnp.where(free, (plays * free).sum(-1, keepdims=True), plays)
-        return vectors.from_dense(self.base, player, self._dense(player, plays, 1))
+        return (
+            jnp.where(free, (plays * free).sum(-1, keepdims=True), plays) if free.any() else plays
+        )
 
     def _dense(self, player: int, plays: Array, elsewhere: float) -> Float[Array, "*batch I A"]:
         blank = jnp.full(self.batch_shape + self.treeplexes[player].shape, elsewhere, self.dtype)

@@ -127,15 +127,18 @@ def _no_quotas(game: Game, player: int) -> tuple[Quotas, Rows]:
 def _entries(game: Any, player: int, plays: Mapping[Any, Any]) -> tuple[list[Entry], list[Entry]]:
     """The locks on each infoset, and those on whole ranges."""
     own, each, overall = game.treeplexes[player], [], []
-    lines = getattr(getattr(game, "names", None), "lines", None) if plays else None
+    lines: Any = getattr(getattr(game, "names", None), "lines", None) if plays else None
+
+    def shorthand(row: int, word: str) -> Sequence[int]:
+        return lines.actions_named(site_of(game.treeplexes, player, row).node, word)
+
     for key, play in plays.items():
         rows = np.asarray(game.select_infosets(player, str(key)), np.int32)
         if not len(rows):
             continue
         decision = Decision(f"information set {key!r} of player {player}", own.labels_at(rows[0]))
         if lines:
-            node = site_of(game.treeplexes, player, rows[0]).node
-            decision = decision._replace(shorthand=functools.partial(lines.actions_named, node))
+            decision = decision._replace(shorthand=functools.partial(shorthand, rows[0]))
         on_each, on_all = decision.read(play)
         if on_all and not lines:
             raise GameError(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from jaxgames.core.policy_checks import TOLERANCE
 from jaxgames.errors import GameError, unknown_name
 from jaxgames.rules.tree import Labels
 from jaxgames.tracing import is_traced
@@ -40,9 +41,11 @@ class Decision(NamedTuple):
 
     def read(self, play: Any) -> tuple[Play | None, Play | None]:
         """The lock on each infoset, with at most one group, and that on all of them together."""
-        if not isinstance(play, Mapping) or not any(isinstance(x, Mapping) for x in play.values()):
+        kinds = {EACH, OVERALL}.difference(self.labels)
+        parts = play.items() if isinstance(play, Mapping) else ()
+        if not any(key in kinds or isinstance(part, Mapping) for key, part in parts):
             return self._whole(play), None
-        for key, part in play.items():
+        for key, part in parts:
             if key not in (EACH, OVERALL) or not isinstance(part, Mapping) or not part:
                 raise GameError(
                     f"the play at {self.place} has {key!r}: {part!r}, where it takes {EACH!r} or "
@@ -75,6 +78,12 @@ class Decision(NamedTuple):
                     f"name them one by one, or leave it to the solver with {{{EACH!r}: {play!r}}}"
                 )
             probabilities[actions[0]] = probability
+        if not is_traced(probabilities) and 0 <= sum(probabilities) < 1 - TOLERANCE:
+            raise GameError(
+                f"the probabilities at {self.place} must sum to 1, but are {play!r}; to leave the "
+                f"rest to the solver, write {{{EACH!r}: {play!r}}}, or for a range of hands as a "
+                f"whole {{{OVERALL!r}: {play!r}}}"
+            )
         return Play(probabilities)
 
     def _partial(self, play: Mapping[Any, Any]) -> Play:

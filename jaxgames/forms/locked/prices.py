@@ -117,7 +117,7 @@ class Prices:
         def excess(prices: Table, _: Array) -> Table:
             return self.excess(reach, self.plan(priced(prices)))
 
-        return priced(_search(excess, self._first_step / 2, STEERING_STEPS))
+        return priced(_search(excess, varying(self._first_step / 2, regret, reach), STEERING_STEPS))
 
     def corrected(self, weights: Vector, other_plan: Vector) -> Vector:
         """The choice that meets the quotas, by one factor on each action for all hands.
@@ -133,7 +133,8 @@ class Prices:
         def excess(logs: Table, _: Array) -> Table:
             return self.excess(reach, self.plan(tilted(logs)))
 
-        found = self.choice(tilted(_search(excess, jnp.ones_like(self.wanted), CORRECTING_STEPS)))
+        first = varying(jnp.ones_like(self.wanted), self, choice, reach)
+        found = self.choice(tilted(_search(excess, first, CORRECTING_STEPS)))
         # What is left of the least probability would show as an action that is played.
         return jnp.where((choice == 0) & (found < LEAST_PROBABILITY**0.5), 0, found)
 
@@ -159,7 +160,7 @@ class Prices:
             )
             return self.excess(reach, self.plan(self._choices.per_infoset(_odds, q, warmth)))
 
-        prices = _search(excess, self._first_step / 4, BOUNDING_STEPS)
+        prices = _search(excess, varying(self._first_step / 4, advantages, reach), BOUNDING_STEPS)
         return self._up(*BEST, advantages + self._bonus(reach, prices))[own.layout.root]
 
     def missed(self, choice: Vector, other_plan: Vector) -> Float[Array, ""]:
@@ -206,8 +207,7 @@ def _search(excess: Callable[[Table, Array], Table], first: Table, steps: int) -
         return point - sign * size, size, sign
 
     zeros = jnp.zeros_like(first)
-    start = varying((zeros, first, zeros), excess(zeros, jnp.zeros((), first.dtype)))
-    return lax.fori_loop(0, steps, step, start)[0]
+    return lax.fori_loop(0, steps, step, (zeros, first, zeros))[0]
 
 
 def _advantage(legal: Legal, q: Columns, policy: Columns) -> Columns:

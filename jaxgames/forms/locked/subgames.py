@@ -29,7 +29,7 @@ class UnlockedSubgame:
         return self.base.structure
 
     def __call__(self, game: Any, policy: Policy) -> tuple[Any, Float[Array, ""]]:
-        return self.base(game.base, game.complete(policy))
+        return self.base(game.base, game.within_locks(policy))
 
 
 @jax.tree_util.register_dataclass
