@@ -182,7 +182,7 @@ def test_locks_add_up_and_equal_locks_share_a_structure(kuhn):
         ({0: {"Jack": "bet"}}, "unknown information set of player 0 'Jack'"),
         ({0: {"Q bet": "call"}}, "is player 1's, not player 0's"),
         ({0: {"J": "bett"}}, "did you mean 'bet'"),
-        ({0: {"K": {"bet": 0.5}}}, "information set 'K' must be non-negative, sum to 1"),
+        ({0: {"K": {"bet": 0.5}}}, "set 'K' of player 0 must sum to 1.* write {'each': {'bet"),
         ({0: {"K": [1.5, -0.5]}}, "information set 'K' must be non-negative"),
         ({0: {"K": [np.nan, 1]}}, "information set 'K' must be non-negative"),
         ({0: {"K": [1]}}, r"has the actions \['check', 'bet'\]"),

@@ -27,10 +27,15 @@ def random_policy(game, source):
 
 
 def test_both_layouts_agree(x64, monkeypatch):
-    game, source = turn(bets="a"), np.random.default_rng(0)
+    game, source = turn(bets={"turn": "a", "river": "50%, a"}, raises=""), np.random.default_rng(0)
     masks = [source.random(len(legal)) < 0.5 for legal in game.legal]
     rows = [own[mask] for own, mask in zip(random_policy(game, source), masks, strict=True)]
-    locks = [*map(structure.Locks.whole, game.treeplexes, map(np.flatnonzero, masks))]
+    locks = []
+    for legal, mask in zip(game.legal, masks, strict=True):
+        free = legal[mask] & (source.random(legal[mask].shape) < 0.6)
+        free &= (free.sum(1) > 1)[:, None] & (free != legal[mask]).any(1, keepdims=True)
+        locks.append(structure.Locks(np.flatnonzero(mask), free))
+    assert all(own.free.any() for own in locks)
     policy, found = random_policy(game, source), []
     noise = source.normal(size=game.treeplexes[0].num_sequences)
 
@@ -43,7 +48,7 @@ def test_both_layouts_agree(x64, monkeypatch):
         start = solver.init(game)
         state = jax.lax.fori_loop(0, 3, lambda _, state: solver.step(game, state), start)
         return (
-            [sweeps.to_sequences(game, 0, vector) for vector in vectors],
+            [sweeps.to_dense(game, 0, vector) for vector in vectors],
             sweeps.values_and_gains(game, policies),
             solver.policy(game, state),
         )

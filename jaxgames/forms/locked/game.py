@@ -1,7 +1,6 @@
 """A game with locked infosets."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -11,12 +10,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxgames.core.abilities import ListsTerminals, Playable, Prunable, deep_reach, need
-from jaxgames.core.batching import over_batch
-from jaxgames.core.game import FORMS, Game, RowReader, register_form
+from jaxgames.core.game import FORMS, Game, register_form
 from jaxgames.core.numbers import check_batch_fits
 from jaxgames.core.policy_checks import Policy
-from jaxgames.core.programs import run_compiled
 from jaxgames.errors import GameError
+from jaxgames.forms.locked.completion import completed, completed_rows, placed
 from jaxgames.forms.locked.environment import LockedEnvironment
 from jaxgames.forms.locked.frequencies import AtSites, FrequencyLocks
 from jaxgames.forms.locked.operator import FrequencyOperator, InPlaceOperator, LockedOperator
@@ -52,6 +50,8 @@ class LockedGame(Game):
 
     form: ClassVar[str] = "locked"
     cut = cut_locked
+    complete = completed
+    complete_rows = completed_rows
     to_stored = stored_arrays
 
     @classmethod
@@ -144,60 +144,15 @@ class LockedGame(Game):
     def select_infosets(self, player: int, pattern: str) -> Sequence[int]:
         return self.base.select_infosets(player, pattern)
 
-    # Policies.
-
-    def complete(self, policy: Policy) -> Policy:
-        """The policy as the locks have it played, and changed a little to meet any frequencies."""
-        tables = []
-        for own, plays, rows in zip(self.structure.locks, self.plays, policy, strict=True):
-            batch = jnp.broadcast_shapes(rows.shape[:-2], self.batch_shape)
-            rows = jnp.broadcast_to(rows, batch + rows.shape[-2:]).astype(
-                jnp.result_type(rows, plays)
-            )
-            if own.free.any():
-                plays = _completed(plays, own.free, rows[..., own.rows, :])
-            tables.append(_placed(rows, own.rows, plays))
-        if not self.frequencies:
-            return tuple(tables)
-        chosen = [own.rows for own in self.structure.skeletons]
-        rows = run_compiled(
-            _corrected, self, [x[..., k, :] for x, k in zip(tables, chosen, strict=True)]
-        )
-        return tuple(map(_placed, tables, chosen, rows))
-
-    def complete_rows(self, read: RowReader) -> RowReader:
-        @functools.cache
-        def corrected() -> list[np.ndarray]:
-            rows = [read(p, own.rows) for p, own in enumerate(self.structure.skeletons)]
-            return list(map(np.asarray, run_compiled(_corrected, self, rows)))
-
-        def completed(player: int, index: Any) -> np.ndarray:
-            own, rows = self.structure.locks[player], read(player, index)
-            if not len(own.rows) and not self.frequencies:
-                return rows
-            count, rows = self.treeplexes[player].shape[0], np.array(rows)
-            index = np.arange(*index.indices(count)) if isinstance(index, slice) else index
-            index = np.asarray(index) % max(count, 1)
-            lock = (place := position_in(own.rows, index))[place >= 0]
-            plays = np.asarray(self.plays[player])[lock]
-            rows[place >= 0] = _completed(plays, own.free[lock], rows[place >= 0])
-            if self.frequencies:
-                place = position_in(self.structure.skeletons[player].rows, index)
-                if (place >= 0).any():
-                    rows[place >= 0] = corrected()[player][place[place >= 0]]
-            return rows
-
-        return completed
+    # The sweeps.
 
     def within_locks(self, tables: Policy) -> Policy:
         """Keeps a completed policy, and lowers a table of ones to the most that the locks allow."""
         found = []
         for player, (own, table) in enumerate(zip(self.structure.locks, tables, strict=True)):
             rows, most = table[own.rows], self._most(player)
-            found.append(_placed(table, own.rows, jnp.where(own.free & (rows <= most), rows, most)))
+            found.append(placed(table, own.rows, jnp.where(own.free & (rows <= most), rows, most)))
         return tuple(found)
-
-    # The sweeps.
 
     def build_operator(self) -> LockedOperator:
         locks, base = self.structure.locks, self.base.build_operator()
@@ -235,7 +190,7 @@ class LockedGame(Game):
 
     def _dense(self, player: int, plays: Array, elsewhere: float) -> Float[Array, "*batch I A"]:
         blank = jnp.full(self.batch_shape + self.treeplexes[player].shape, elsewhere, self.dtype)
-        return _placed(blank, self.structure.locks[player].rows, plays)
+        return placed(blank, self.structure.locks[player].rows, plays)
 
     # What needs locks that fix whole infosets.
 
@@ -288,25 +243,3 @@ class LockedGame(Game):
                 f'a game with "each" or "overall" locks {lack}; solvers.solve(game) takes it, and '
                 "its solution is also a policy of game.unlocked"
             )
-
-
-def _completed(plays: Any, free: Bool[np.ndarray, "n A"], rows: Any) -> Any:
-    """The plays, whose free actions share their sum as the rows do."""
-    xp = rows.__array_namespace__()
-    weights = xp.where(free, rows, 0)
-    weights = xp.where(weights.sum(-1, keepdims=True) == 0, free, weights)
-    sums, rest = weights.sum(-1, keepdims=True), (plays * free).sum(-1, keepdims=True)
-    return xp.where(free, rest * weights / xp.where(sums == 0, 1, sums), plays)
-
-
-def _placed(table: Array, rows: Int[np.ndarray, " n"], part: Array) -> Array:
-    if len(rows) == table.shape[-2]:
-        return jnp.broadcast_to(part, table.shape).astype(table.dtype)
-    return table.at[..., rows, :].set(part, indices_are_sorted=True, unique_indices=True)
-
-
-def _corrected(game: LockedGame, rows: Sequence[Array]) -> list[Array]:
-    def one(game: LockedGame, rows: Sequence[Array]) -> list[Array]:
-        return FrequencyLocks.of(game).corrected_rows([own.astype(game.dtype) for own in rows])
-
-    return over_batch(one, (game, rows), (game.batch_shape, rows[0].shape[:-2]))
