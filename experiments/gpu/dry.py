@@ -29,6 +29,7 @@ from experiments.harness import (
     only_paths,
     random_batch,
 )
+from jaxgames.cuda import driver
 from jaxgames.forms.forest import join_games
 from jaxgames.tracing import tuned_for
 from solvers.engine import paths
@@ -36,8 +37,7 @@ from solvers.engine.batch import Batch, flat_batch
 from solvers.engine.dispatch import solve_batch
 from solvers.engine.loop import Budget
 from solvers.engine.resident import backend as resident
-from solvers.engine.resident import driver
-from solvers.engine.resident.driver import counts
+from solvers.engine.resident.launching import counts
 from solvers.learning.learner import Learner
 from solvers.many import run_forest
 from solvers.registry import family

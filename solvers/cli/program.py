@@ -13,11 +13,11 @@ from typing import Any
 
 import jax
 
+from jaxgames.cache import cache_folder
 from solvers.cli.arguments import build_parser
 from solvers.cli.printing import note
 from solvers.cli.reports import RunFailed
 from solvers.cli.solving import saved_state
-from solvers.engine.cache import cache_folder
 
 FAILED, BAD_INPUT = 1, 2
 # What a shell reports for a program that SIGPIPE has ended.

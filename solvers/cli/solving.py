@@ -13,6 +13,7 @@ import numpy as np
 
 import jaxgames as jg
 from jaxgames.core.batching import over_batch
+from jaxgames.cuda.driver import INSTALL
 from jaxgames.io.disk import check_output
 from jaxgames.loading import measure_spot
 from jaxgames.plotting.figures import save_figure
@@ -20,7 +21,6 @@ from solvers import JointPlay, Solver, Status, explain
 from solvers.cli import concepts, inputs, poker, reports
 from solvers.cli.printing import note, print_json, spread
 from solvers.cli.reports import RunFailed
-from solvers.engine.resident.backend import INSTALL
 from solvers.running.checkpoints import latest_iteration
 from solvers.running.runner import TimedResult, run
 from solvers.solving import checked_target

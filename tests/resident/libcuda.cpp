@@ -1,17 +1,20 @@
 // A stand-in for NVIDIA's driver, which cuda-bindings loads in its place. It refuses what the real
 // one would, and runs kernels that were built for the CPU. A module's image is a library's path.
 //
-// Each thread is a coroutine that runs until a barrier stops it, and each block runs as far ahead
-// of the others as it can. So in one of the two orders, a missing barrier lets a read go wrong.
+// Each thread is a coroutine that runs until a barrier stops it, and each warp and block runs as far
+// ahead as it can. So in one of the two orders, a missing barrier lets a read go wrong.
+#undef _FORTIFY_SOURCE  // It forbids jumps between stacks.
 #include <dlfcn.h>
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <cstdlib>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <vector>
 
-struct Index { unsigned x; } threadIdx, blockIdx, gridDim;
+struct Index { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 double (*shared_memory)[];
 
 extern "C" { int backwards = 0, launches = 0, skipped_barrier = -1, largest_cluster = 16, watchdog = 0, launch_status = 0; }
@@ -28,22 +31,29 @@ struct Function {
   bool large_clusters = false;
 };
 struct Barrier { unsigned size, arrived = 0, passed = 0; };
+struct Warp : Barrier { double offers[2][32]; };
 struct Thread {
-  ucontext_t context;
-  Barrier *warp, *block, *cluster, *waits_at = nullptr;
+  jmp_buf *place;
+  Warp *warp;
+  Barrier *block, *cluster, *waits_at = nullptr;
   unsigned ticket = 0;
   bool done = false;
 };
+// Each call of ucontext.h goes to the system, so coroutines are made once, and then only jump.
+struct Coroutine { jmp_buf place; std::unique_ptr<char[]> stack{new char[STACK_BYTES]}; };
 
 std::mutex one_at_a_time;
 thread_local std::vector<void *> contexts;
-ucontext_t scheduler;
+std::deque<Coroutine> coroutines;
+jmp_buf scheduler;
 Thread *running;
 Function *function;
 void **arguments;
 unsigned long events;
 
-void pause_thread() { swapcontext(&running->context, &scheduler); }
+void jump(jmp_buf from, jmp_buf to) { if (!_setjmp(from)) _longjmp(to, 1); }
+
+void pause_thread() { jump(*running->place, scheduler); }
 
 void arrive(Barrier *barrier) {
   running->ticket = barrier->passed, events++;
@@ -52,9 +62,19 @@ void arrive(Barrier *barrier) {
 
 void wait_at(Barrier *barrier) { running->waits_at = barrier, pause_thread(); }
 
-void start() {
-  function->entry(arguments);
-  running->done = true, events++;
+void serve() {
+  for (jump(coroutines.back().place, scheduler);; pause_thread()) {
+    function->entry(arguments);
+    running->done = true, events++;
+  }
+}
+
+void add_coroutine() {
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {coroutines.emplace_back().stack.get(), 0, STACK_BYTES};
+  makecontext(&context, serve, 0);
+  if (!_setjmp(scheduler)) setcontext(&context);
 }
 
 unsigned cluster_limit(Function *f) { return f->large_clusters || largest_cluster < 8 ? largest_cluster : 8; }
@@ -64,36 +84,37 @@ unsigned in_order(unsigned k, unsigned count) { return backwards ? count - 1 - k
 // Runs blocks that are on the card together. False if they wait for ever.
 bool run(unsigned first, unsigned blocks, unsigned size, unsigned shared_bytes) {
   std::vector<Thread> threads(blocks * size);
-  std::vector<Barrier> warps(threads.size() / 32, {32}), own(blocks, {size});
+  std::vector<Warp> warps(threads.size() / 32, {{32}});
+  std::vector<Barrier> own(blocks, {size});
   Barrier cluster{function->cluster * size};
-  std::unique_ptr<char[]> stacks(new char[threads.size() * STACK_BYTES]);
+  while (coroutines.size() < threads.size()) add_coroutine();
   std::vector<std::vector<char>> memory(blocks, std::vector<char>(shared_bytes, 0x7f));
   for (unsigned k = 0; k < threads.size(); k++) {
     Thread &thread = threads[k];
     thread.warp = &warps[k / 32], thread.block = &own[k / size], thread.cluster = &cluster;
-    getcontext(&thread.context);
-    thread.context.uc_stack = {&stacks[size_t(k) * STACK_BYTES], 0, STACK_BYTES};
-    thread.context.uc_link = &scheduler;
-    makecontext(&thread.context, start, 0);
+    thread.place = &coroutines[k].place;
   }
   for (unsigned idle = 0; idle < 2;) {
     const unsigned long before = events;
     for (unsigned b = 0; b < blocks; b++) {
       const unsigned block = in_order(b, blocks);
+      shared_memory = (double (*)[])memory[block].data(), blockIdx.x = first + block;
       for (unsigned long seen = ~events; seen != events;) {
         seen = events;
         for (unsigned k = 0; k < size; k++) {
-          threadIdx.x = in_order(k, size), blockIdx.x = first + block;
-          running = &threads[block * size + threadIdx.x];
+          threadIdx.x = in_order(k, size), running = &threads[block * size + threadIdx.x];
+          const unsigned meetings = running->warp->passed;
           if (running->done || (running->waits_at && running->waits_at->passed == running->ticket)) continue;
-          running->waits_at = nullptr, shared_memory = (double (*)[])memory[block].data();
-          swapcontext(&scheduler, &running->context);
+          running->waits_at = nullptr;
+          jump(scheduler, *running->place);
+          // A warp that has met goes on before the next.
+          if (running->warp->passed != meetings) k = k / 32 * 32 - 1;
         }
       }
     }
     idle = events == before ? idle + 1 : 0;
   }
-  for (Thread &thread : threads) if (!thread.done) return false;
+  for (Thread &thread : threads) if (!thread.done) return coroutines.clear(), false;
   return true;
 }
 
@@ -106,9 +127,9 @@ int launch(Function *f, unsigned blocks, unsigned together, unsigned size, unsig
   if (stream != STREAM) return INVALID_HANDLE;
   if (contexts.empty()) return INVALID_CONTEXT;
   if (size > f->threads || size > 1024 || size % 32 || other_sizes != 1) return INVALID_VALUE;
-  if (shared_bytes > f->shared_bytes) return INVALID_VALUE;
+  if (shared_bytes > f->shared_bytes || !blocks) return INVALID_VALUE;
   if (f->cluster > cluster_limit(f) || blocks % together) return INVALID_CLUSTER_SIZE;
-  function = f, arguments = given, gridDim.x = blocks, launches++;
+  function = f, arguments = given, gridDim.x = blocks, blockDim.x = size, launches++;
   for (unsigned k = 0; k < blocks / together; k++)
     if (!run(in_order(k, blocks / together) * together, together, size, shared_bytes)) return LAUNCH_FAILED;
   return SUCCESS;
@@ -120,6 +141,13 @@ void __syncthreads() { arrive(running->block), wait_at(running->block); }
 void __cluster_barrier_arrive() { arrive(running->cluster); }
 void __cluster_barrier_wait() { wait_at(running->cluster); }
 void __nanosleep(unsigned) { pause_thread(); }
+
+// No lane can be more than one meeting ahead of another, so two sets of offers do.
+double exchange(double offer, unsigned lane) {
+  double *offers = running->warp->offers[running->warp->passed % 2];
+  offers[threadIdx.x % 32] = offer;
+  return __syncwarp(), offers[lane];
+}
 
 extern "C" {
 int cuInit(unsigned flags) { return flags ? INVALID_VALUE : SUCCESS; }
@@ -159,8 +187,8 @@ int cuModuleLoadData(void **module, const char *path) {
 
 int cuModuleGetFunction(Function **found, void *module, const char *name) {
   if (!dlsym(module, name)) return NOT_FOUND;
-  const unsigned *limits = (unsigned *)dlsym(module, "resident_limits");
-  *found = new Function{(void (*)(void **))dlsym(module, "resident_entry"), limits[0], limits[1]};
+  const unsigned *limits = (unsigned *)dlsym(module, "kernel_limits");
+  *found = new Function{(void (*)(void **))dlsym(module, "kernel_entry"), limits[0], limits[1]};
   return SUCCESS;
 }
 

@@ -1,9 +1,10 @@
-"""Fixtures for the resident kernel: a GPU if JAX has one, or the stand-in of ``libcuda.cpp``."""
+"""Fixtures for our CUDA kernels: a GPU if JAX has one, or the stand-in of ``libcuda.cpp``."""
 
 import ctypes
 import functools
 import hashlib
 import pathlib
+import re
 import shutil
 import subprocess
 from types import SimpleNamespace
@@ -12,9 +13,10 @@ import jax
 import numpy as np
 import pytest
 
+from jaxgames.cuda import driver, trials
 from jaxgames.layouts import gathers
 from solvers.engine import paths
-from solvers.engine.resident import backend, driver, placement, whole_loop
+from solvers.engine.resident import backend, placement, whole_loop
 
 HERE = pathlib.Path(__file__).parent
 STREAM = 0x5000
@@ -46,7 +48,7 @@ class Emulator:
         self.folder, self.driver = folder, folder / "libcuda.so.1"
         if not self.driver.exists():
             source = (HERE / "libcuda.cpp").read_text()
-            self.build(self.driver, source, "-Wl,-soname,libcuda.so.1")
+            self.build(self.driver, source, "-O1", "-Wl,-soname,libcuda.so.1")
             header = "-xc++-header", HERE / "device.h", "-o", folder / "device.h.gch"
             subprocess.run([*COMPILER, *header], check=True)
         library = ctypes.CDLL(str(self.driver))
@@ -75,7 +77,7 @@ class Emulator:
             "emulator.install(pytest.MonkeyPatch());"
             f"emulator.launch_status.value = {launch_status};"
         )
-        patch.setattr(backend, "COMMAND", (*backend.COMMAND[:-1], code + backend.COMMAND[-1]))
+        patch.setattr(trials, "COMMAND", (*trials.COMMAND[:-1], code + trials.COMMAND[-1]))
 
     def build(self, target, source, *options):
         command = [*COMPILER, "-shared", "-o", target, *options, "-xc++", "-"]
@@ -85,16 +87,18 @@ class Emulator:
         target = self.folder / f"{hashlib.sha256(source.encode()).hexdigest()}.so"
         if not target.exists():
             options = "-include", self.folder / "device.h", "-Wl,--no-as-needed", self.driver
-            # The kernel that only asks for the size of clusters has no sizes of its own.
-            sizes = "" if "THREADS" in source else "enum { THREADS = 1024, CLUSTERED = 0, BLOCKS };"
-            self.build(target, f"{sizes}{source}EXPORT\n", *options)
+            name = re.search(r'extern "C" __global__.*?\b([a-z]+)\(', source, re.DOTALL)[1]
+            limits = "THREADS, CLUSTERED ? BLOCKS : 0" if name == "resident" else "1024, 0"
+            self.build(target, f"{source}EXPORT({name}, {limits})\n", *options)
         return driver.Compiled(bytes(target) + b"\0", "")
 
     def handles(self, context, buffers):
         arrays = self.in_use = list(map(np.asarray, buffers))
+        given = {x.ctypes.data for x, own in zip(arrays, buffers, strict=True) if not own.writeable}
         for number, (buffer, array) in enumerate(zip(buffers, arrays, strict=True)):
             if buffer.writeable:
-                ctypes.memset(array.ctypes.data, 0x7F, array.nbytes)
+                if array.ctypes.data not in given:
+                    ctypes.memset(array.ctypes.data, 0x7F, array.nbytes)
             elif self.miscomputes and array.dtype.kind == "f":
                 # The card reads every float as a tenth of itself, so all gaps look small.
                 arrays[number] = array / 10
@@ -123,7 +127,7 @@ def untried_card(emulator, monkeypatch, tmp_path):
     """The card as a user meets it: no variable is set, and no verdict is known."""
     monkeypatch.delenv("JAXGAMES_ON_CHIP", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    cached = (paths, "_first_willing"), (backend, "_verdict"), (backend, "_warned_once")
+    cached = (paths, "_first_willing"), (trials, "_verdict"), (trials, "warned_once")
     for owner, name in cached:
         monkeypatch.setattr(owner, name, functools.cache(getattr(owner, name).__wrapped__))
     if emulator:
@@ -135,7 +139,7 @@ def untried_card(emulator, monkeypatch, tmp_path):
 @pytest.fixture
 def card(untried_card, monkeypatch):
     """A card that has passed its trials, on which the resident kernel comes first."""
-    monkeypatch.setattr(backend, "objection", lambda *_: None)
+    monkeypatch.setattr(trials, "objection", lambda *_: None)
     return driver.card(0)
 
 

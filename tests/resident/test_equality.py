@@ -13,10 +13,11 @@ import pytest
 import jaxgames as jg
 import solvers
 from jaxgames import sweeps
+from jaxgames.cuda import driver
 from solvers.engine import backends
 from solvers.engine.batch import flat_batch
 from solvers.engine.loop import Budget
-from solvers.engine.resident import backend, driver
+from solvers.engine.resident import backend
 from solvers.engine.resident.placement import Team
 
 pytestmark = pytest.mark.usefixtures("x64")

@@ -8,11 +8,13 @@ from jax import lax
 
 import jaxgames as jg
 import solvers
+from jaxgames.cuda import driver
+from jaxgames.cuda.driver import Card
 from jaxgames.layouts.gathers import take, total
 from solvers.engine.batch import flat_batch
-from solvers.engine.resident import backend, driver, graph
-from solvers.engine.resident.driver import counts, launch
-from solvers.engine.resident.placement import Card, Team, team_for
+from solvers.engine.resident import backend, graph
+from solvers.engine.resident.launching import counts, launch
+from solvers.engine.resident.placement import Team, team_for
 from solvers.engine.resident.source import generate
 
 T4, A100, H100 = Card(75, 40, 65_536), Card(80, 108, 166_912), Card(90, 132, 232_448, 16)

@@ -7,10 +7,11 @@ import pytest
 
 import jaxgames as jg
 import solvers
+from jaxgames.cuda import driver
 from solvers.cli import main
 from solvers.engine import backends, paths
 from solvers.engine.batch import flat_batch
-from solvers.engine.resident import backend, driver, placement, whole_loop
+from solvers.engine.resident import backend, placement, whole_loop
 from tests.resident.stand_in import DescribedCard
 
 CALLBACK = "custom_call @xla_buffer_python"

@@ -8,6 +8,7 @@ import pytest
 
 import jaxgames as jg
 import solvers
+from jaxgames.cuda import trials
 from solvers import Status
 from solvers.engine import paths
 from solvers.engine.resident import backend
@@ -21,15 +22,15 @@ def stand_in(emulator, untried_card, monkeypatch):
     """A card that admits no second process, so its trials run in this one."""
     if not emulator:
         pytest.skip("a real card cannot be told to go wrong")
-    monkeypatch.setattr(backend, "COMMAND", ("-c", "raise SystemExit(1)"))
+    monkeypatch.setattr(trials, "COMMAND", ("-c", "raise SystemExit(1)"))
     return emulator
 
 
 def as_a_new_process(monkeypatch):
     """One that must not try the card again."""
-    backend._verdict.cache_clear()
+    trials._verdict.cache_clear()
     paths._first_willing.cache_clear()
-    monkeypatch.setattr(backend, "_in_own_process", lambda *_: pytest.fail("a second trial"))
+    monkeypatch.setattr(trials, "_in_own_process", lambda *_: pytest.fail("a second trial"))
 
 
 def test_by_default_a_card_is_tried_once_and_then_takes_the_kernel(
@@ -60,7 +61,7 @@ def test_by_default_a_card_is_tried_once_and_then_takes_the_kernel(
 def test_every_kind_of_team_passes_its_trial(kind, card):
     if card.cluster < kind.team.clustered * kind.team.blocks:
         pytest.skip("this card has no clusters")
-    assert backend._fault_of(kind, jax.devices()[0]) is None
+    assert trials._fault_of(kind.trial, jax.devices()[0]) is None
 
 
 @pytest.mark.parametrize(
@@ -77,7 +78,7 @@ def test_a_card_that_fails_its_trial_warns_once_and_takes_xla(fault, cause, stan
     stand_in.miscomputes = fault == "miscomputes"
     if fault == "crashes":
         monkeypatch.setattr(
-            backend, "COMMAND", ("-c", f"from {backend.__name__} import main; main()")
+            trials, "COMMAND", ("-c", f"from {trials.__name__} import main; main()")
         )
         stand_in.serve_trials(monkeypatch, launch_status=-11)
     with pytest.warns(UserWarning, match=f"in a trial of a thread, {cause}") as caught:

@@ -4,5 +4,5 @@
 launches it. In between, ``reading`` turns it into a ``graph`` of single numbers, ``placement``
 shares them out among a team of threads, ``operands`` finds each one's way from memory, ``schedule``
 puts in the barriers, ``registers`` says what stays where between them, ``source`` fills in
-``kernel.cu``, and the ``driver`` compiles and runs that.
+``kernel.cu``, and ``launching`` hands that to ``jaxgames.cuda``.
 """

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.lib.stride_tricks import sliding_window_view
 
+from jaxgames.cuda.driver import MAX_REGISTERS, REGISTERS, WARP, Card
 from solvers.engine.resident.graph import (
     FETCHED,
     HELD,
@@ -26,10 +27,6 @@ from solvers.engine.resident.graph import (
     node,
 )
 
-WARP = 32
-MAX_BLOCK = 1024
-# Those of a processor, and the most for one thread.
-REGISTERS, MAX_REGISTERS = 2**16, 255
 # Teams smaller than this share a block.
 SMALL_BLOCK = 128
 # No block has more threads than this, which leaves each 128 registers.
@@ -48,26 +45,6 @@ MAX_BUNDLED_INPUTS = 50
 
 PerNode = Int[np.ndarray, " nodes"]
 Live = Bool[np.ndarray, " nodes"]
-
-
-class Card(NamedTuple):
-    """What matters of a GPU.
-
-    Attributes:
-        capability: 90 for compute capability 9.0.
-        processors: How many multiprocessors it has.
-        shared_bytes: The most shared memory that a block may have.
-        cluster: The most blocks in a cluster, a power of two; 0 if it has no clusters.
-        watchdog: Whether it drives a display, and so kills a kernel after a few seconds.
-        registers: The most for one thread. With fewer, a small game is laid out like a large one.
-    """
-
-    capability: int
-    processors: int
-    shared_bytes: int
-    cluster: int = 0
-    watchdog: bool = False
-    registers: int = MAX_REGISTERS
 
 
 class Team(NamedTuple):

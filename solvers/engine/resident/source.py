@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
+from jaxgames.cuda.driver import REGISTERS, WARP, Card
 from solvers.engine.resident.graph import HOT_DEPTH, node
 from solvers.engine.resident.operands import Columns, Storage, Value, Writer, cell_bytes, route
-from solvers.engine.resident.placement import MAX_ROWS, REGISTERS, WARP, Card, Team, place
+from solvers.engine.resident.placement import MAX_ROWS, Team, place
 from solvers.engine.resident.reading import read
 from solvers.engine.resident.registers import Run, Slot, allocate, with_loads
 from solvers.engine.resident.schedule import Mark, phases_in_cells, schedule

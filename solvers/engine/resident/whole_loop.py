@@ -10,15 +10,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
+from jaxgames.cuda import driver
+from jaxgames.cuda.driver import Card
 from jaxgames.tracing import is_traced, varying
 from solvers.engine import loop
 from solvers.engine.batch import Batch
 from solvers.engine.callbacks import where_callbacks_work
 from solvers.engine.loop import MAX_ITERATIONS, Budget, Problem, Progress
-from solvers.engine.resident import driver
-from solvers.engine.resident.driver import launch
 from solvers.engine.resident.graph import Declined
-from solvers.engine.resident.placement import Card, Team
+from solvers.engine.resident.launching import launch
+from solvers.engine.resident.placement import Team
 from solvers.engine.resident.reading import RECORD, padding_of
 from solvers.engine.resident.source import Kernel, generate
 from solvers.protocol.result import Result, Status, Trace
