@@ -25,20 +25,23 @@ inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(d
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 template <class T> T __ldcg(const T *from) { return *from; }
+template <class T> void __stcg(T *to, T x) { *to = x; }
 
 // In place of instructions that are written in PTX.
 inline float from_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 inline unsigned short to_half(float x) { return __builtin_bit_cast(unsigned short, _Float16(x)); }
+inline void conceal(const void *) {}
 inline void prefetch(const void *from) { *(volatile const char *)from; }
 
 #define __device__
 #define __global__
 #define __shared__
+#define __align__(bytes)
 #define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __cluster_dims__(...)
-#define shared (*shared_memory)
+#define block_memory (*shared_memory)
 
 // Braces evaluate their arguments in order.
 struct InOrder {

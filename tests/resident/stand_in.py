@@ -15,6 +15,7 @@ import pytest
 
 from jaxgames.cuda import driver, trials
 from jaxgames.layouts import gathers
+from jaxgames.poker.kernel import gpu
 from solvers.engine import paths
 from solvers.engine.resident import backend, placement, whole_loop
 
@@ -128,7 +129,7 @@ def untried_card(emulator, monkeypatch, tmp_path):
     monkeypatch.delenv("JAXGAMES_ON_CHIP", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     cached = (paths, "_first_willing"), (trials, "_verdict"), (trials, "warned_once")
-    for owner, name in cached:
+    for owner, name in (*cached, (gpu, "_compiled")):
         monkeypatch.setattr(owner, name, functools.cache(getattr(owner, name).__wrapped__))
     if emulator:
         emulator.install(monkeypatch)

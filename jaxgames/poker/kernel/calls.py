@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike, Float
 
 from jaxgames.core.game import Game
 from jaxgames.forms.locked.frequencies import FrequencyLocks
-from jaxgames.poker.kernel import cpu
+from jaxgames.poker.kernel import cpu, gpu
 from jaxgames.poker.kernel.plan import (
     FLOAT16,
     FLOAT32,
@@ -28,8 +28,8 @@ from jaxgames.poker.kernel.rules import Rules, rules_of
 from jaxgames.rules.public_tree import COMPARISON
 from jaxgames.sweeps.vectors import Vectors
 
-# By platform, a module with ``CUTTING``, ``declines`` and ``sweep``.
-MACHINES: dict[str, Any] = {"cpu": cpu}
+# By platform, a module with ``CUTTING``, ``declines`` and ``sweep``, and perhaps ``derive``.
+MACHINES: dict[str, Any] = {"cpu": cpu, "gpu": gpu}
 
 Numbers = Any  # An array of JAX or of NumPy.
 
@@ -76,6 +76,7 @@ class Spot:
 
     Attributes:
         tables: The buffers from ``PLAN`` to ``RAKES`` of ``plan.h``.
+        derived: What the machine works out from them on its device, once ``prepared``.
     """
 
     platform: str = dataclasses.field(metadata={"static": True})
@@ -83,10 +84,11 @@ class Spot:
     tables: tuple[Numbers, ...]
     rules: tuple[Rules, ...]
     frequency_locks: FrequencyLocks | None = None
+    derived: tuple[Numbers, ...] = ()
 
     @classmethod
     def of(cls, game: Game, platform: str) -> Self:
-        """If the game's tables are NumPy arrays, so are these."""
+        """If the game's tables are NumPy arrays, so are these. If not, it is prepared."""
         base: Any = game.unlocked
         plan, numbers = plan_of(base.structure, MACHINES[platform].CUTTING), base.tables
         cards, ranges = base.structure.deal.opening(numbers)
@@ -94,7 +96,15 @@ class Spot:
         tables = plan.table, xp.concat(cards), xp.concat(ranges), numbers["boards"].astype(np.int32)
         tables += tuple(numbers[name] for name in ("strength", "stakes", "rakes"))
         locks = FrequencyLocks.of(game) if getattr(game, "frequencies", ()) else None
-        return cls(platform, plan.extent, tuple(x.ravel() for x in tables), rules_of(game), locks)
+        spot = cls(platform, plan.extent, tuple(x.ravel() for x in tables), rules_of(game), locks)
+        return spot if xp is np else spot.prepared()
+
+    def prepared(self) -> Self:
+        """Each sweep does this if it must, so it only saves work to do it before a loop."""
+        derive = getattr(MACHINES[self.platform], "derive", None)
+        if self.derived or not derive:
+            return self
+        return dataclasses.replace(self, derived=derive(self.extent, self.tables))
 
     @property
     def dtype(self) -> np.dtype:
@@ -174,7 +184,8 @@ def _sweep(spot: Spot, mode: int, rates: Numbers, state: list, players: Sequence
     found = [(spot.extent.found,), *(own.shape for own in fixed)]
     shapes = [(spot.extent.work,), *([(0,)] * len(found) if launch.learns else found)]
     new = [jax.ShapeDtypeStruct(shape, spot.dtype) for shape in shapes]
-    return MACHINES[spot.platform].sweep(launch, [*spot.tables, rates, *sites, *fixed], state, new)
+    inputs = [*spot.tables, rates, *sites, *fixed, *spot.prepared().derived]
+    return MACHINES[spot.platform].sweep(launch, inputs, state, new)
 
 
 def _types(dtype: np.dtype, narrow: bool) -> int:

@@ -32,12 +32,16 @@ class Cutting(NamedTuple):
         nodes: A street's subtrees are joined into pieces of about this many nodes, which are
             independent of each other.
         align: A row of work has a multiple of this many entries.
+        tasks: Pieces are smaller where a street would have fewer on all its groups together.
+        writer: What writes the instructions.
     """
 
     lanes: int
     groups: float
     nodes: float
     align: int
+    tasks: int = 1
+    writer: type[Writer] = Writer
 
 
 class Extent(NamedTuple):
@@ -47,17 +51,17 @@ class Extent(NamedTuple):
         work: The entries of that buffer.
         found: The same.
         width: Those of a row of work.
-        slots: How many rows an instruction may name.
         groups: Per street, how many groups of boards it has.
         pieces: Per street, how many pieces.
+        slots: Per street, how many rows an instruction may name.
     """
 
     work: int
     found: int
     width: int
-    slots: int
     groups: tuple[int, ...]
     pieces: tuple[int, ...]
+    slots: tuple[int, ...]
 
 
 class Launch(NamedTuple):
@@ -102,7 +106,7 @@ def plan_of(structure: PublicStructure, cutting: Cutting) -> Plan:
     sizes = [[s[0].count * len(s[0].deals) * count for s in streets] for count in hands]
     deals = TOTALS + _starts(sizes) + np.array([[0], [sum(sizes[0])]])
     groups = [_groups(own.boards.above, cutting.groups) for own, _ in streets]
-    fields, rows, slots, cuts = [], 0, 0, []
+    fields, rows, cuts = [], 0, []
     for number, sides in enumerate(streets):
         own, count = sides[0], len(groups[number]) - 1
         copies = [runout.copies for runout in deal.runouts[number]]
@@ -120,22 +124,24 @@ def plan_of(structure: PublicStructure, cutting: Cutting) -> Plan:
 
         nodes = np.flatnonzero(tree.street == number)
         entry_starts = np.searchsorted(own.entry_at[nodes], own.entry_at[nodes])
-        pieces = np.split(nodes, 1 + np.flatnonzero(np.diff(entry_starts // cutting.nodes)))
-        cuts.append((count, len(pieces)))
+        size = min(cutting.nodes, len(nodes) * count / cutting.tasks)
+        pieces = np.split(nodes, 1 + np.flatnonzero(np.diff(entry_starts // size)))
+        slots = 0
         for player, side in enumerate(sides):
-            writer = Writer(tree, sides, player, cutting.lanes)
+            writer = cutting.writer(tree, sides, player, cutting.lanes)
             words, used = zip(*(writer.code(piece.tolist()) for piece in pieces), strict=True)
             first, slots = placed(np.concatenate(words), align=4), max(slots, *used)
             code = placed(first + _starts([own.size for own in words]))
-            stand_in = placed(side.stand_in) if side.shares_rows else 0
+            stand_in = placed(_linked(side.stand_in)) if side.shares_rows else 0
             fields += [side.place.start, side.rows.size, len(side.decisions), stand_in]
             fields += [len(pieces), code, sites[player, number], deals[player, number]]
+        cuts.append((count, len(pieces), slots))
 
     width = math.ceil(max(hands) / cutting.align) * cutting.align
     shared = len({*deal.hands[0]} & {*deal.hands[1]})
-    head = [len(streets), deal.start, *hands, shared, width, slots, deal.raked, *fields]
+    extent = Extent(int(rows) * width, int(deals[1, -1]), width, *zip(*cuts, strict=True))
+    head = [len(streets), deal.start, *hands, shared, width, max(extent.slots), deal.raked, *fields]
     parts[0][: len(head)] = head
-    extent = Extent(int(rows) * width, int(deals[1, -1]), width, slots, *zip(*cuts, strict=True))
     return Plan(np.concatenate(parts).astype(np.int32), extent, sites, deals)
 
 
@@ -143,6 +149,14 @@ def _groups(above: Int[np.ndarray, " B"], most: float) -> Int[np.ndarray, " _"]:
     """The first board of each group, and the end."""
     size = max(1, math.ceil(len(above) / most))
     return np.append(np.flatnonzero(rank_within(above) % size == 0), len(above))
+
+
+def _linked(stand_in: Int[np.ndarray, "B H"]) -> Int[np.ndarray, "2 B H"]:
+    """The stand-ins; and for each hand the next that has the same, or 0."""
+    order, following = np.argsort(stand_in, kind="stable"), np.zeros_like(stand_in)
+    is_alike = np.diff(np.sort(stand_in)) == 0
+    np.put_along_axis(following, order[:, :-1], order[:, 1:] * is_alike, axis=1)
+    return np.stack([stand_in, following])
 
 
 def _starts(sizes: Any) -> Int[np.ndarray, "..."]:

@@ -74,17 +74,19 @@ class Writer:
         self.reach: dict[int, int] = {}
         self.values: dict[int, tuple[int, bool]] = {}
         self.unvalued: dict[int, int] = {}
+        words = np.array(list(self._words(nodes)), np.int32)
+        return Code(words, len(self.readers))
+
+    def _words(self, nodes: Sequence[int]) -> Iterator[Word]:
         waiting: dict[int, list[int]] = collections.defaultdict(list)
-        words: list[Word] = []
         for node in nodes:
-            words += self._down(node)
+            yield from self._down(node)
             if (kind := self.mover[node]) < 0:
                 waiting[kind].append(node)
                 if kind == DEAL or len(waiting[kind]) == self.lanes:
-                    words += self._ends(kind, waiting.pop(kind))
+                    yield from self._ends(kind, waiting.pop(kind))
         for kind, ends in waiting.items():
-            words += self._ends(kind, ends)
-        return Code(np.array(words, np.int32), len(self.readers))
+            yield from self._ends(kind, ends)
 
     def _down(self, node: int) -> Iterator[Word]:
         if self._is_entry(node):
@@ -105,13 +107,15 @@ class Writer:
 
     def _ends(self, kind: int, nodes: Sequence[int]) -> Iterator[Word]:
         yield 0, 0, {DEAL: EXIT, CONSTANT: FOLDS, COMPARISON: SHOWDOWNS}[kind], len(nodes)
-        for node in nodes:
-            reach, value = self._read(self.reach[node]), self._new_slot()
-            self.values[node] = value, kind == DEAL
-            folds = self.mover[self.parent[node]] == self.player
-            yield reach, self.number.get(node, node), value, folds
+        yield from map(self._end, nodes)
         for node in nodes:
             yield from self._up(node)
+
+    def _end(self, node: int) -> Word:
+        reach, value = self._read(self.reach[node]), self._new_slot()
+        self.values[node] = value, self.mover[node] == DEAL
+        folds = self.mover[self.parent[node]] == self.player
+        return reach, self.number.get(node, node), value, folds
 
     def _up(self, node: int) -> Iterator[Word]:
         """Values the ancestors that waited only for this node."""

@@ -42,7 +42,7 @@ INLINE bool inverse(bool a) { return !a; }
 template <class T, class U> INLINE T power(T a, U b) { return b == 1 ? a : pow(a, T(b)); }
 
 #define CELL(type, index, stride, start) (*(type *)(cells + (uint64)(index) * (stride) + (start)))
-#define PARKED(type, start) ((type *)((char *)shared + (start)))[threadIdx.x]
+#define PARKED(type, start) ((type *)((char *)block_memory + (start)))[threadIdx.x]
 #define RECORD(row, done, gap) \
   if (t == 0) my_iterations[(int64)(row) * GAMES] = done, my_nash_conv[(int64)(row) * GAMES] = gap
 
@@ -74,7 +74,7 @@ INLINE void meet(volatile unsigned *flags, unsigned count) {
 #define BARRIER() meet(flags + team * BLOCKS, ++barriers)
 #endif
 
-extern __shared__ double shared[];
+extern __shared__ double block_memory[];
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
 #if CLUSTERED
@@ -87,7 +87,7 @@ $parameters
   const unsigned t = GAMES == 1 ? lane : lane % TEAM, game = GAMES == 1 ? 0 : lane / TEAM;
   // The shuffle tells the compiler that branches on this never split a warp.
   const unsigned warp = TEAM > 32 ? __shfl_sync(~0u, t / 32, 0) : 0;
-  char *cells = (IN_SHARED ? (char *)shared : scratch + (int64)team * GAMES * CELL_BYTES) + game * CELL_BYTES;
+  char *cells = (IN_SHARED ? (char *)block_memory : scratch + (int64)team * GAMES * CELL_BYTES) + game * CELL_BYTES;
   unsigned barriers = 0;
   for (int64 group = team; group < groups; group += gridDim.x / BLOCKS) {
     int32 *my_iterations = iterations + group * records * GAMES + game;
