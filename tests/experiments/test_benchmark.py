@@ -133,9 +133,13 @@ def test_a_duration_takes_the_unit_that_fits():
 
 
 def test_a_poker_peer_is_read_from_its_last_lines():
-    lines = "iterations 10 percent 9 seconds 1", "iterations 20 percent 0.2 seconds 2.5"
+    lines = (
+        "megabytes 500",
+        "iterations 10 percent 9 seconds 1",
+        "iterations 20 percent 0.2 seconds 2.5",
+    )
     script = f"import sys; print(*{lines}, f'values [-{{sys.argv[2]}}, 0.3]', sep='\\n')"
-    found = postflop.by_peer(shlex.join([sys.executable, "-c", script]), "turn")
-    assert found == {"iterations": 20, "seconds": 2.5, "value": -0.3}
+    found = postflop.by_peer(shlex.join([sys.executable, "-c", script]), "turn", 0.3)
+    assert found == {"tables": 0.5, "iterations": 20, "seconds": 2.5, "value": -0.3}
     with pytest.raises(SystemExit, match="did not print"):
-        postflop.by_peer(shlex.join([sys.executable, "-c", "pass"]), "turn")
+        postflop.by_peer(shlex.join([sys.executable, "-c", "pass"]), "turn", 0.3)
