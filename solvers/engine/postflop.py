@@ -17,7 +17,7 @@ from solvers.regret.compact import PLAN_UNIT, CompactDCFR, CompactState
 if TYPE_CHECKING:
     from jaxgames.poker.kernel.calls import Spot
 
-_ITS_OWN = "step", "sequence_policy"
+_ITS_OWN = "init", "step", "sequence_policy"
 
 
 def _kernel() -> Any:
@@ -28,18 +28,34 @@ def _kernel() -> Any:
 
 
 def declines(tile: Batch, device: Any) -> str | None:
-    game, solver = tile.problems.game, tile.problems.solver
-    if any(
-        getattr(type(solver), name, None) is not getattr(CompactDCFR, name) for name in _ITS_OWN
-    ):
+    problem: Any = tile.problems
+    game, solver, state = problem.game, problem.solver, problem.state
+    if any(getattr(type(solver), x, None) is not getattr(CompactDCFR, x) for x in _ITS_OWN):
         return "it runs only CompactDCFR"
     if tile.is_batched and device.platform != "cpu" and not game.unlocked.is_divisible:
         return "one river at a time does not fill a GPU"
-    return _kernel().declines(game, device, narrow=solver.bits == 16)  # type: ignore[attr-defined]
+    if isinstance(state, CompactState):
+        pairs = zip((state.regret, state.average), solver.types(game), strict=True)
+        if any(own.dtype != dtype for vectors, dtype in pairs for own in vectors):
+            return "the state has other float types than this solver would give it"
+    return _kernel().declines(game, device, narrow=solver.bits == 16)
+
+
+def first_state(problem: Problem) -> CompactState:
+    return placed(problem.solver.init(problem.game))
+
+
+def placed(state: CompactState) -> CompactState:
+    """A state of zeros, in the memory that suits the kernel."""
+    if target_device().platform != "cpu":
+        return state
+    regret, average = _kernel().cpu.zeros_like((state.regret, state.average))
+    return state._replace(regret=regret, average=average)
 
 
 def run(tile: Batch, budget: Budget) -> Result:
     def one(problem: Problem) -> Result:
+        problem = problem._replace(state=first_state(problem)) if problem.state is None else problem
         spot = _kernel().Spot.of(problem.game, target_device().platform)
         steps = functools.partial(take_steps, spot)
         return solve_one(problem, budget, steps, assess=functools.partial(assess, spot))

@@ -91,10 +91,13 @@ class CompactDCFR(TabularSolver):
     def budget(self, game: jg.Game) -> int:
         return 1000
 
+    def types(self, game: jg.Game) -> tuple[Any, Any]:
+        """Those of the regrets and of the average."""
+        return (jnp.bfloat16, jnp.float16) if self.bits == 16 else (game.dtype, game.dtype)
+
     def init(
         self, game: jg.Game, *, key: PRNGKeyArray | None = None, policy: jg.Policy | None = None
     ) -> CompactState:
-        types: Any = (jnp.bfloat16, jnp.float16) if self.bits == 16 else (game.dtype, game.dtype)
         regret = average = Vectors(sweeps.zeros(game, p) for p in range(game.num_players))
         if policy is not None:
             # Regrets this small play the starting policy once, and then count for nothing.
@@ -106,7 +109,7 @@ class CompactDCFR(TabularSolver):
             average = Vectors(plan * PLAN_UNIT for plan in sweeps.plans_of(game, start))
         regret, average = (
             Vectors(own.astype(dtype) for own in vectors)
-            for vectors, dtype in zip((regret, average), types, strict=True)
+            for vectors, dtype in zip((regret, average), self.types(game), strict=True)
         )
         return CompactState(jnp.int32(0), regret, average, jnp.zeros((), game.dtype))
 

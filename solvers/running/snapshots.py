@@ -15,9 +15,11 @@ from jaxtyping import Bool, Float, Int
 from jaxgames import GameError
 from jaxgames.core.programs import run_compiled
 from jaxgames.tracing import is_visible
+from solvers.engine import postflop
 from solvers.engine.batch import Batch, Shape, flat_batch, state_shape, unflattened
 from solvers.engine.dispatch import solve_batch, solve_large
 from solvers.engine.loop import Problem
+from solvers.engine.paths import choose
 from solvers.protocol.keys import plain_array
 from solvers.protocol.result import Result, Status
 from solvers.protocol.solver import Solver
@@ -101,7 +103,10 @@ class Chain:
         if state is None:
             # With the state always passed in, the first chunk needs no program of its own.
             batch, shape = flat_batch(self.game, self.solver, key=key)
-            state = unflattened(run_compiled(_initial_states, batch), shape)
+            if self.spends and choose(batch).backend is postflop.BACKEND:
+                state = run_compiled(postflop.first_state, batch.problems)
+            else:
+                state = unflattened(run_compiled(_initial_states, batch), shape)
         elif self.spends:
             state = jax.tree.map(jnp.array, state)  # The caller keeps the original.
         result = self._solve(state, shape, 0)

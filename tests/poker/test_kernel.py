@@ -189,7 +189,7 @@ def test_batches_and_the_callers_jit_reach_it():
     def solved(ranges):
         return solvers.solve(game.with_ranges(ranges), target="0.5%")
 
-    assert cpu.TARGET in solved.lower(ranges[0]).as_text()
+    assert cpu.SWEEP in solved.lower(ranges[0]).as_text()
     together = solvers.solve(games, target="0.5%")
     for member, own in enumerate(map(solved, ranges)):
         assert own.iterations == together.iterations[member]

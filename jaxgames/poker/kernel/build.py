@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).parent
-SOURCES = "plan.h", "vectors.h", "terminals.h", "sweep.h", "sweep.cc", "threads.cc"
+SOURCES = "plan.h", "vectors.h", "terminals.h", "sweep.h", "sweep.cc", "threads.cc", "xla.cc"
 FAILURE = HERE / "failure.txt"
 FLAGS = "-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-pthread"
 # Every width is compiled, whatever this processor has. The library chooses when it runs.
@@ -50,7 +50,7 @@ def _compile(compiler: list[str]) -> None:
 
     jaxlib = Path(importlib.util.find_spec("jaxlib").origin).parent  # type: ignore[union-attr, arg-type]
     units = [["sweep.cc", f"-DVECTOR_BITS={bits}", *flags] for bits, flags in WIDTHS.items()]
-    units.append(["threads.cc", f"-I{jaxlib / 'include'}"])
+    units += [["threads.cc"], ["xla.cc", f"-I{jaxlib / 'include'}"]]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
         objects = [Path(folder, f"{k}.o") for k in range(len(units))]
         pairs = zip(units, objects, strict=True)

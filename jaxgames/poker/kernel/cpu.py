@@ -16,7 +16,7 @@ from jaxgames.poker.kernel.plan import Cutting, Launch
 # Sixteen lanes fill the widest vector, and this many groups keep a large processor's cores busy.
 CUTTING = Cutting(lanes=16, groups=128, nodes=np.inf, align=16)
 VECTOR_BITS = 512
-TARGET = "jaxgames_sweep"
+SWEEP, ZEROS = "jaxgames_sweep", "jaxgames_zeros"
 NOT_COMPILED = (
     "the kernel for poker is not compiled{why}; with a C++ compiler installed, run "
     f"`{sys.executable} -m jaxgames.poker.kernel`"
@@ -49,12 +49,18 @@ def sweep(launch: Launch, inputs: Sequence[Any], state: Sequence[Any], shapes: S
         return arrays[1 + len(inputs) :]
     updated = state if launch.learns else ()
     results = jax.ffi.ffi_call(
-        TARGET,
+        SWEEP,
         [*(jax.ShapeDtypeStruct(own.shape, own.dtype) for own in updated), *shapes],
         input_output_aliases={1 + len(inputs) + k: k for k in range(len(updated))},
         vmap_method="sequential",
     )(*buffers)
     return [*state[len(updated) :], *results]
+
+
+def zeros_like(vectors: Any) -> Any:
+    """Traced. They lie in huge pages, which are quicker both to get and to go through."""
+    shapes, tree = jax.tree.flatten(jax.eval_shape(lambda: vectors))
+    return tree.unflatten(jax.ffi.ffi_call(ZEROS, shapes)())
 
 
 @functools.cache
@@ -67,5 +73,6 @@ def _library() -> ctypes.CDLL | str:
     except OSError as error:
         return NOT_COMPILED.format(why=f" for this machine ({error})")
     library.jaxgames_sweep.restype = ctypes.c_bool
-    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library.jaxgames_sweep_handler), "cpu")
+    for name in SWEEP, ZEROS:
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[f"{name}_handler"]), "cpu")
     return library

@@ -1,8 +1,13 @@
-// What threads.cc asks of sweep.cc.
+// What xla.cc and ctypes ask of threads.cc, and that of sweep.cc.
 #pragma once
 #include <cstddef>
 
 #include "plan.h"
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+// False if there was no memory for the scratch rows.
+EXPORT bool jaxgames_sweep(const Call *call);
 
 // One group of a street's boards, for the player whose values are wanted. A street is first gone
 // through only down, for the other's reach at its deals, and again once the next has its values.

@@ -1,4 +1,4 @@
-// The ways in, from XLA and from ctypes. They pick a width of vectors, and share out the boards.
+// Picks a width of vectors, and shares a call's boards out among threads.
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -11,9 +11,6 @@
 #endif
 
 #include "sweep.h"
-#include "xla/ffi/api/c_api.h"
-
-#define EXPORT extern "C" __attribute__((visibility("default")))
 
 EXPORT int jaxgames_vector_bits() {
 #ifdef __x86_64__
@@ -127,7 +124,6 @@ void sweep(const Call &call) {
 
 }  // namespace
 
-// False if there was no memory for the scratch rows.
 EXPORT bool jaxgames_sweep(const Call *call) {
   bool succeeded = true;
   running++;
@@ -138,28 +134,4 @@ EXPORT bool jaxgames_sweep(const Call *call) {
   }
   running--;
   return succeeded;
-}
-
-// XLA's C++ interface would tie the library to the release of the headers, or a later one. This
-// uses only what version 0.3 of the C interface has, which is that of jax 0.10.
-EXPORT XLA_FFI_Error *jaxgames_sweep_handler(XLA_FFI_CallFrame *frame) {
-  if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
-    XLA_FFI_Metadata &metadata = *((XLA_FFI_Metadata_Extension *)frame->extension_start)->metadata;
-    metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, 0, 3};
-    metadata.traits = 0, metadata.state_type_id = {0};
-    return nullptr;
-  }
-  // What is updated is both an argument and a result, in one place. The last results are new.
-  Call call;
-  for (int k = 0; k < BUFFERS; k++) {
-    const auto &buffer =
-        *(XLA_FFI_Buffer *)(k < WORK ? frame->args.args[k]
-                                     : frame->rets.rets[frame->rets.size - BUFFERS + k]);
-    call.buffer[k] = std::count(buffer.dims, buffer.dims + buffer.rank, 0) ? nullptr : buffer.data;
-  }
-  if (jaxgames_sweep(&call)) return nullptr;
-  XLA_FFI_Error_Create_Args error = {XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr,
-                                     "the flop kernel ran out of memory",
-                                     XLA_FFI_Error_Code_RESOURCE_EXHAUSTED};
-  return frame->api->XLA_FFI_Error_Create(&error);
 }
