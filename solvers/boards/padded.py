@@ -97,7 +97,7 @@ def solve_padded(
 
 
 def _start(*, state: CompactState) -> Progress:
-    zeros = jax.tree.map(jnp.zeros_like, state)
+    zeros = postflop.placed(jax.tree.map(jnp.zeros_like, state))
     values = jnp.zeros(2, state.weight.dtype)
     return Progress(zeros, jnp.int32(Status.RUNNING), zeros.iteration, values, values.sum())
 
@@ -105,6 +105,7 @@ def _start(*, state: CompactState) -> Progress:
 def _block(
     progress: Progress, spot: Spot, problem: Problem, count: Int[Array, ""], *, opening: int
 ) -> tuple[Progress, Vectors]:
+    spot = spot.prepared()
     steps = functools.partial(postflop.take_steps, spot)
     progress = advance(problem, steps, progress, count, functools.partial(postflop.assess, spot))
     return progress, Vectors(own[:opening] for own in progress.state.average)
