@@ -71,9 +71,10 @@ def lock(game: Game, table: Mapping[int, Any] | Sequence[Any]) -> LockedGame:
             everywhere = Locks.whole(own, np.arange(own.shape[0], dtype=np.int32))
             locks.append((everywhere, _all_rows(base, player, entry)))
             quotas.append(_no_quotas(base, player))
-    quotas *= any(len(own.sizes) for own, _ in quotas)
-    structure = locked_structure(base.structure, *([own for own, _ in x] for x in (locks, quotas)))
-    locked = LockedGame.on_base(structure, base, *([own for _, own in x] for x in (locks, quotas)))
+    if not any(len(own.sizes) for own, _ in quotas):
+        quotas = []
+    structure = locked_structure(base.structure, [x for x, _ in locks], [x for x, _ in quotas])
+    locked = LockedGame.on_base(structure, base, [x for _, x in locks], [x for _, x in quotas])
     check_frequencies(locked)
     return locked
 

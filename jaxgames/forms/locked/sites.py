@@ -21,7 +21,8 @@ class Sites(NamedTuple):
 
     @classmethod
     def of(cls, treeplex: Any, rows: Int[np.ndarray, " n"]) -> Self:
-        order, numbers, members = treeplex.order, [], []
+        order, numbers = treeplex.order, []
+        members: list[np.ndarray] = []
         for number, street in enumerate(order.streets):
             used = np.zeros((street.count, len(street.decisions)), bool)
             if street is order.tail:

@@ -89,54 +89,6 @@ def site_of(treeplexes: Any, player: int, row: int) -> Site:
     return Site(treeplexes, int(order.streets[street].decisions[decision]), board)
 
 
-def skeletons(base: Any, quotas: Sequence[Quotas]) -> tuple[Skeleton, ...]:
-    players = base.treeplexes
-    sites = [[site_of(players, p, rows[0]) for rows in own.members] for p, own in enumerate(quotas)]
-    paths = [[site.path() for site in own] for own in sites]
-    at_sites = [[players[p].rows_at(*site[1:]) for site in own] for p, own in enumerate(sites)]
-    trees = [_Tree.of(players[p], p, paths[p], at_sites[p], paths[1 - p]) for p in range(2)]
-    nodes = {site.node for own in sites for site in own}
-
-    def depth(node: int) -> int:
-        return (node in nodes) + (depth(int(base.tree.parent[node])) if node else 0)
-
-    found = []
-    for player, (own, tree, other) in enumerate(zip(quotas, trees, trees[::-1], strict=True)):
-        (count, width), hands = own.groups.shape, len(players[player].hands)
-        cell, hand, copies = np.zeros((3, tree.layout.size), np.int32)
-        for k, (members, rows) in enumerate(zip(own.members, at_sites[player], strict=True)):
-            distinct, columns, repeats = np.unique(rows, return_index=True, return_counts=True)
-            counted = position_in(distinct, members)
-            for action in np.flatnonzero(own.groups[k] >= 0):
-                slots = tree.slots_of(members, action)
-                cell[slots], copies[slots] = 1 + k * width + action, repeats[counted]
-                hand[slots] = 1 + k * hands + columns[counted]
-        seen = np.full((count, len(players[1 - player].hands)), other.layout.root, np.int32)
-        for k, path in enumerate(paths[player]):
-            if len(moves := path.rows[1 - player]):
-                seen[k] = other.slots_of(moves[0], path.actions[1 - player][0])
-        in_game, (used,) = np.zeros(tree.layout.size, np.int32), np.nonzero(cell)
-        in_game[tree.layout.slot[1:]] = tree.in_game[tree.in_game >= 0]
-        sums = ragged_sum(cell[used] - 1, 1 + used, count * width)
-        deepest = max((depth(node) for node in {site.node for site in sites[player]}), default=0)
-        found.append(
-            Skeleton(
-                tree.rows,
-                tree.layout,
-                in_game,
-                sites[player],
-                seen,
-                cell,
-                hand,
-                copies,
-                sums,
-                deepest,
-                width,
-            )
-        )
-    return tuple(found)
-
-
 class _Tree(NamedTuple):
     """Some infosets of a player with all above them, and their actions' slots in the game."""
 
@@ -163,3 +115,65 @@ class _Tree(NamedTuple):
 
     def slots_of(self, rows: Int[np.ndarray, " n"], action: Any) -> Int[np.ndarray, " n"]:
         return self.layout.slot[self.first[position_in(self.rows, rows)] + action]
+
+
+def skeletons(base: Any, quotas: Sequence[Quotas]) -> tuple[Skeleton, ...]:
+    players = base.treeplexes
+    sites = [[site_of(players, p, rows[0]) for rows in own.members] for p, own in enumerate(quotas)]
+    paths = [[site.path() for site in own] for own in sites]
+    at_sites = [[players[p].rows_at(*site[1:]) for site in own] for p, own in enumerate(sites)]
+    trees = [_Tree.of(players[p], p, paths[p], at_sites[p], paths[1 - p]) for p in range(2)]
+    found = []
+    for player, (own, tree) in enumerate(zip(quotas, trees, strict=True)):
+        cell, hand, copies = _counted(own, tree, at_sites[player])
+        slots, (used,) = np.zeros(tree.layout.size, np.int32), np.nonzero(cell)
+        slots[tree.layout.slot[1:]] = tree.in_game[tree.in_game >= 0]
+        found.append(
+            Skeleton(
+                rows=tree.rows,
+                layout=tree.layout,
+                slots=slots,
+                sites=sites[player],
+                seen=_latest(trees[1 - player], players[1 - player], 1 - player, paths[player]),
+                cell=cell,
+                hand=hand,
+                copies=copies,
+                sums=ragged_sum(cell[used] - 1, 1 + used, own.groups.size),
+                depth=_depth(base.tree, sites[player], {x.node for own in sites for x in own}),
+                width=own.groups.shape[1],
+            )
+        )
+    return tuple(found)
+
+
+def _counted(quotas: Quotas, tree: _Tree, at_sites: Sequence[np.ndarray]) -> Int[np.ndarray, "3 S"]:
+    """``cell``, ``hand`` and ``copies``, given each hand's infoset at each quota."""
+    cell, hand, copies = tables = np.zeros((3, tree.layout.size), np.int32)
+    for k, (members, rows) in enumerate(zip(quotas.members, at_sites, strict=True)):
+        distinct, columns, repeats = np.unique(rows, return_index=True, return_counts=True)
+        counted = position_in(distinct, members)
+        for action in np.flatnonzero(quotas.groups[k] >= 0):
+            slots = tree.slots_of(members, action)
+            cell[slots] = 1 + k * quotas.groups.shape[1] + action
+            hand[slots], copies[slots] = 1 + k * len(rows) + columns[counted], repeats[counted]
+    return tables
+
+
+def _latest(
+    tree: _Tree, treeplex: Any, player: int, paths: Sequence[Any]
+) -> Int[np.ndarray, "K H"]:
+    """The slot of each hand's last move on each path."""
+    slots = np.full((len(paths), len(treeplex.hands)), tree.layout.root, np.int32)
+    for own, path in zip(slots, paths, strict=True):
+        if len(moves := path.rows[player]):
+            own[:] = tree.slots_of(moves[0], path.actions[player][0])
+    return slots
+
+
+def _depth(betting: Any, sites: Sequence[Site], marked: set[int]) -> int:
+    """The most marked nodes on the way to one of the sites, and at it."""
+
+    def count(node: int) -> int:
+        return (node in marked) + (count(int(betting.parent[node])) if node else 0)
+
+    return max(map(count, {site.node for site in sites}), default=0)

@@ -17,6 +17,7 @@ from jaxgames.core.structure import Structure, Treeplex
 from jaxgames.forms.locked.sites import Sites
 from jaxgames.forms.locked.skeleton import Quotas, Skeleton, skeletons
 from jaxgames.forms.public.structure import PublicStructure
+from jaxgames.layouts.blocks import BlockLayout, lay_out
 from jaxgames.layouts.locked import LockedLayout
 from jaxgames.layouts.overruled import FreeLayout
 from jaxgames.layouts.ragged import RaggedSum, ragged_sum
@@ -85,8 +86,11 @@ class LockedTreeplex(Treeplex):
 
     @functools.cached_property
     def layout(self) -> Any:
-        base: Any = self.base.layout
-        laid = LockedLayout(base, self._is_fixed) if self.in_place else Treeplex.layout.func(self)
+        laid: Any = self.base.layout
+        if self.in_place:
+            laid = LockedLayout(laid, self._is_fixed)
+        else:
+            laid = BlockLayout(lay_out(self.parent, self.num_actions))
         return FreeLayout(laid, self._is_fixed) if self.locks.free.any() else laid
 
     @functools.cached_property
