@@ -164,16 +164,16 @@ class LockedGame(Game):
             return FrequencyOperator(*parts, FrequencyLocks.of(self))
         return InPlaceOperator(*parts)
 
-    def fixed_at(self, player: int, rows: Int[np.ndarray, "*rows"]) -> Float[Any, "*rows A"]:
+    def fixed_at(self, player: int, rows: Int[np.ndarray, " n"]) -> Float[Any, "n A"]:
         """At some infosets of one game, the probability of each fixed action, and ``FREE``."""
         own, plays = self.structure.locks[player], self.plays[player]
-        xp = plays.__array_namespace__()
-        blank = xp.full((1, plays.shape[-1]), FREE, plays.dtype)
-        return xp.concat([blank, xp.where(own.free, FREE, plays)])[1 + position_in(own.rows, rows)]
+        if own.free.any():
+            plays = plays.__array_namespace__().where(own.free, FREE, plays)
+        return plays if rows is own.rows else _or_free(plays, position_in(own.rows, rows))
 
     def fixed_at_sites(self, player: int) -> AtSites:
         sites = self.structure.sites[player]
-        return self.fixed_at(player, np.append(sites.rows, -1)[sites.members]).swapaxes(1, 2)
+        return _or_free(self.fixed_at(player, sites.rows), sites.members).swapaxes(1, 2)
 
     def _weights(self, player: int) -> Vector:
         return down(self.base, player, self._factors(player))
@@ -243,3 +243,10 @@ class LockedGame(Game):
                 f'a game with "each" or "overall" locks {lack}; solvers.solve(game) takes it, and '
                 "its solution is also a policy of game.unlocked"
             )
+
+
+def _or_free(table: Float[Any, "n A"], index: Int[np.ndarray, "*rows"]) -> Float[Any, "*rows A"]:
+    """``table[index]``, and ``FREE`` for -1."""
+    xp = table.__array_namespace__()
+    table = xp.concat([xp.full((1, table.shape[1]), FREE, table.dtype), table])
+    return table[index + 1] if xp is np else take(table, index + 1)

@@ -28,7 +28,9 @@ class Sites(NamedTuple):
             if street is order.tail:
                 head, hands = len(order.head), np.arange(street.hands, dtype=np.int32)
                 used.flat[(rows[rows >= head] - head) // street.hands] = True
-                infosets = head + np.flatnonzero(used)[:, None] * street.hands + hands
+                infosets = (
+                    head + np.flatnonzero(used).astype(np.int32)[:, None] * street.hands + hands
+                )
             else:
                 used = np.isin(order.listed[number], rows).any(axis=2)
                 board, decision = np.nonzero(used)
@@ -61,5 +63,8 @@ def position_in(
     if not len(rows):
         return np.full(np.shape(wanted), -1, np.int32)
     wanted = np.asarray(wanted, rows.dtype)
-    place = np.minimum(np.searchsorted(rows, wanted), len(rows) - 1)
-    return np.where(rows[place] == wanted, place, -1).astype(np.int32)
+    has_gaps = rows[-1] - rows[0] >= len(rows)
+    place = np.clip(
+        np.searchsorted(rows, wanted) if has_gaps else wanted - rows[0], 0, len(rows) - 1
+    )
+    return np.where(rows[place] == wanted, place, -1).astype(np.int32, copy=False)
