@@ -167,4 +167,5 @@ def _rounded(exact: Vector, dtype: Any, dither: UInt32[Array, "..."]) -> Vector:
         return exact
     cut = 23 - jnp.finfo(dtype).nmant
     bits = lax.bitcast_convert_type(exact.astype(jnp.float32), jnp.uint32) + (dither >> (16 - cut))
-    return lax.bitcast_convert_type(bits >> cut << cut, jnp.float32)
+    # On a GPU a NaN has all its bits set, and the dither would carry it into a zero.
+    return jnp.where(jnp.isnan(exact), exact, lax.bitcast_convert_type(bits >> cut << cut, "f4"))

@@ -22,6 +22,9 @@ Pair = tuple[Float[Array, " 2"], Float[Array, " 2"]]
 
 def values_and_gains(game: Game, policy: Vectors, normalized: bool) -> Pair:
     """Traced. Unless ``normalized``, the policy is only in proportion to these vectors."""
+    # Weights from a state of another float type are read as they are only in 16 bits.
+    if policy[0].dtype not in (game.dtype, np.float16):
+        policy = Vectors(own.astype(game.dtype) for own in policy)
     in_use = not jax.sharding.get_abstract_mesh().empty
     if in_use or declines(game, target_device(), narrow=policy[0].dtype.itemsize == 2):
         return _by_sweeps(game, policy, normalized)
