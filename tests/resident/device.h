@@ -30,7 +30,7 @@ template <class T> void __stcg(T *to, T x) { *to = x; }
 // In place of instructions that are written in PTX.
 inline float from_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 inline unsigned short to_half(float x) { return __builtin_bit_cast(unsigned short, _Float16(x)); }
-inline void conceal(const void *) {}
+inline unsigned thread() { return threadIdx.x; }
 inline void prefetch(const void *from) { *(volatile const char *)from; }
 
 #define __device__

@@ -94,12 +94,14 @@ def test_sixteen_bits_round_as_on_the_cpu_and_keep_a_nan(card):
 
 
 @needs_cpu_kernel
-def test_padding_changes_no_bit_even_if_the_slots_then_leave_shared_memory(card):
+def test_padding_changes_no_bit_even_if_the_slots_then_leave_shared_memory(card, monkeypatch):
+    card = card._replace(shared_bytes=30_000)
+    monkeypatch.setattr(driver, "card", lambda _: card)
     game = random_spot(1, 4, "h", 0.05, bets="a")
     spot, state = gpu_spot(game), random_state(game, (np.float32, np.float32))
     small = spot.extent
     more = (tuple(count + 1 for count in own) for own in (small.groups, small.pieces))
-    large = Extent(small.work + 99, small.found, small.width + 64, *more, slots=(3, 500))
+    large = Extent(small.work + 99, small.found, small.width + 64, *more, slots=(20, 64))
     tables = tuple(np.pad(table, (0, 5)) for table in spot.tables)
     padded = dataclasses.replace(spot, extent=large, tables=tables)
     assert gpu.Program.of(Launch(large, LEARN, FLOAT32), card).local_rows
@@ -171,7 +173,7 @@ def test_a_card_that_fails_its_trial_warns_and_takes_xla(kernel_first, emulator,
         pytest.skip("a real card cannot be told to go wrong")
     monkeypatch.setattr(trials, "COMMAND", ("-c", "raise SystemExit(1)"))
     text = gpu._text
-    monkeypatch.setattr(gpu, "_text", lambda name: text(name).replace("-rake / 2 :", "0 :"))
+    monkeypatch.setattr(gpu, "_text", lambda name: text(name).replace("- rake(fold)", ""))
     with pytest.warns(UserWarning, match="a spot in float32, the regrets differ from XLA's"):
         assert solvers.explain(random_spot(7, 5, "cdhs")).path == "plain"
 
@@ -202,3 +204,19 @@ def test_it_compiles_without_spills(capability, monkeypatch, tmp_path):
 
     monkeypatch.setattr(driver, "compiled", lambda *_: pytest.fail("it was not kept"))
     assert gpu.Program(*program).compiled(capability) == made
+
+
+@needs_cpu_kernel
+def test_a_report_pads_its_boards_for_it(kernel_first, emulator, monkeypatch):
+    monkeypatch.setattr(trials, "objection", lambda *_: None)
+    spot = {"pot": 10, "stack": 10, "ranges": ["AA,76s", "KQs"], "bets": {"turn": "a"}}
+    given = spot, ["Ks8s3s2s", "As7h4d2h"], "8%"
+    before = emulator and emulator.launches.value
+    found = poker.board_report(*given, progress=False)
+    assert not emulator or emulator.launches.value > before
+    monkeypatch.setitem(calls.MACHINES, "cpu", cpu)
+    jax.clear_caches()
+    with jax.default_device("cpu"):
+        expected = poker.board_report(*given, progress=False)
+    for name in list(found)[1:]:
+        np.testing.assert_allclose(found[name], expected[name], atol=1e-3)

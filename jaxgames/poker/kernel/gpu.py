@@ -33,7 +33,7 @@ from jaxgames.tracing import target_device
 
 # As in the headers: a thread's hands, its entries of the lists, and the integers of its marks.
 HANDS, ENTRIES, MARKS = 2, 6, 12
-FACT_BYTES = 384
+FACT_BYTES = 272
 # Where the buffers of ``plan.h`` that come in pairs begin, from the end: SITES to AT_SITES.
 PAIRS = -12, -10, -8, -6, -2
 # Each board is a group. An H100 holds some 500 blocks, so a street goes through it many times over.

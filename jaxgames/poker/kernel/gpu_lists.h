@@ -10,8 +10,17 @@
 // A thread has two hands, and so six entries of the lists.
 constexpr int WARP = 32, HANDS = 2, LISTS = 3, ENTRIES = LISTS * HANDS;
 
+#ifdef __CUDA_ARCH__
+// From threadIdx the compiler would work out much in advance, and run out of registers.
+INLINE unsigned thread() {
+  unsigned t;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(t));
+  return t;
+}
+#endif
+
 // A warp's hands lie together, so a warp beyond a player's last hand has nothing to do.
-INLINE int hand(int k) { return threadIdx.x / WARP * WARP * HANDS + threadIdx.x % WARP + k * WARP; }
+INLINE int hand(int k) { return thread() / WARP * WARP * HANDS + thread() % WARP + k * WARP; }
 
 // Where an entry's running sum lies, so that neither a warp nor a list crowds into one bank.
 INLINE int place_of(unsigned entry) { return entry % ENTRIES * (blockDim.x + 1) + entry / ENTRIES; }
@@ -39,7 +48,7 @@ struct alignas(16) Marks {
 };
 
 INLINE long long marks_at(int river, int player) {
-  return (2LL * river + player) * blockDim.x + threadIdx.x;
+  return (2LL * river + player) * blockDim.x + thread();
 }
 
 extern __shared__ __align__(16) double block_memory[];

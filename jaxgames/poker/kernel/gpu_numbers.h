@@ -28,13 +28,14 @@ INLINE Vector<N> each(F f, Vector<N> x, Others... others) {
   template <int N> INLINE Vector<N> operator op(Vector<N> x, Real b) {      \
     return each([b](Real a) { return a op b; }, x);                         \
   }
-OPERATOR(+)
-OPERATOR(-) OPERATOR(*)
+OPERATOR(+);
+OPERATOR(-);
+OPERATOR(*);
 
-    // Zero where |x| is at most the bound. NaN stays.
-    template <int N>
-    INLINE Vector<N> without_residue(Vector<N> x, Vector<N> bound) {
-  return each([](Real a, Real b) { return fabs(a) <= fabs(b) ? 0 : a; }, x, bound);
+// Zero where |x| is at most the bound. NaN stays.
+INLINE Real without_residue(Real x, Real bound) { return fabs(x) <= fabs(bound) ? 0 : x; }
+template <int N> INLINE Vector<N> without_residue(Vector<N> x, Vector<N> bound) {
+  return each([](Real a, Real b) { return without_residue(a, b); }, x, bound);
 }
 
 // The quick division may be two units off, which a step of Newton's method mends.
@@ -57,8 +58,6 @@ INLINE unsigned short to_half(float x) {
 INLINE void prefetch(const void *from) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(from)));
 }
-// The compiler would rather work an address out anew, in 64 bits, for each row.
-template <class T> INLINE void conceal(T *&pointer) { asm("" : "+l"(pointer)); }
 #endif
 
 struct BFloat16 {
@@ -88,22 +87,30 @@ INLINE void store(Float16 *to, float x, unsigned dither) {
   __stcg(&to->bits, to_half(__uint_as_float(dithered(x, dither >> 3) >> 13 << 13)));
 }
 
-// This thread's entries of some rows over hands. Beyond the last hand it reads zeros.
+// Some rows over hands. A thread reads and writes its own entries, and zeros beyond the last hand.
 template <class T> class Rows {
-  T *own;
-  unsigned hands;
+  static constexpr int SECTOR = 32 / sizeof(T);
+  T *buffer;
+  unsigned hands, first;
 
  public:
-  INLINE Rows(T *first, int hands) : own(first + hand(0)), hands(hands) { conceal(own); }
+  INLINE Rows(T *buffer, int hands, int first = 0) : buffer(buffer), hands(hands), first(first) {}
 
   INLINE Pair read(unsigned row) const {
-    const T *at = own + row * hands;
+    const T *at = buffer + (first + hand(0) + row * hands);
     return {hand(0) < hands ? load(at) : 0, hand(1) < hands ? load(at + WARP) : 0};
   }
 
   INLINE void write(unsigned row, Pair x, unsigned dither = 0) const {
-    T *at = own + row * hands;
+    T *at = buffer + (first + hand(0) + row * hands);
     if (hand(0) < hands) store(at, x[0], dither);
     if (hand(1) < hands) store(at + WARP, x[1], dither);
+  }
+
+  // One warp asks for a whole row.
+  INLINE void fetch(unsigned row) const {
+#pragma unroll 1
+    for (unsigned h = thread() % WARP * SECTOR; h < hands; h += WARP * SECTOR)
+      prefetch(buffer + (first + h + row * hands));
   }
 };

@@ -22,7 +22,7 @@ struct Keys {
     for (int run = 2; run < 2 * count; run *= 2)
       for (int step = run / 2; step; step /= 2) {
         __syncthreads();
-        for (int i = threadIdx.x; i < count; i += blockDim.x) {
+        for (int i = thread(); i < count; i += blockDim.x) {
           const int j = i ^ (step == run / 2 ? run - 1 : step);
           if (j < i || j >= count) continue;
           const unsigned first = key[i], second = key[j];
@@ -62,14 +62,14 @@ extern "C" __global__ void rank(const Plan *plan, const int *cards, const Real *
   };
 
   Keys keys = {(unsigned *)block_memory, LISTS * plan->hands[you]};
-  for (int entry = threadIdx.x; entry < keys.count; entry += blockDim.x) {
+  for (int entry = thread(); entry < keys.count; entry += blockDim.x) {
     const int h = entry / LISTS;
     keys.key[entry] = Keys::of(list(you, h, entry % LISTS), strength(you, h), h);
   }
   keys.sort();
 
   Marks found = {};
-  const int first = ENTRIES * threadIdx.x;
+  const int first = ENTRIES * thread();
 #pragma unroll
   for (int k = 0; k < ENTRIES; k++) {
     if (first + k >= keys.count) break;

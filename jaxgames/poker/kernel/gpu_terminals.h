@@ -3,7 +3,7 @@
 // Each sum starts again with its list, so a card that nobody holds takes away an exact zero.
 #pragma once
 
-constexpr int LANES = 4, FACT_BYTES = 384;
+constexpr int LANES = 4, FACT_BYTES = 272;
 using Lanes = Vector<LANES>;
 
 class Sums {
@@ -15,9 +15,7 @@ class Sums {
   INLINE static Lanes *sums() { return of_warp() + WARP; }
   // The marks for which a thread has no registers come next.
   INLINE static Halves *ties() { return (Halves *)(sums() + place_of_zero() + 1); }
-  INLINE static Halves &ties(int list, int k) {
-    return ties()[(k * LISTS + list) * blockDim.x + threadIdx.x];
-  }
+  INLINE static Halves &ties(int list, int k) { return ties()[hand(k) * LISTS + list]; }
 
   INLINE static Lanes from_earlier(Lanes x, int step) {
     return each([step](Real own) { return __shfl_up_sync(~0u, own, step); }, x);
@@ -36,7 +34,7 @@ class Sums {
   INLINE Sums(const Marks &given, const int *stand_in) : marks(given.held) {
 #pragma unroll
     for (int n = 0; n < ENTRIES; n++) ties(n % LISTS, n / LISTS) = given.ties[n / LISTS][n % LISTS];
-    if (!threadIdx.x) sums()[place_of_zero()] = {};
+    if (!thread()) sums()[place_of_zero()] = {};
     if (!stand_in) return;
 #pragma unroll
     for (Halves &two : marks.listed) two = Halves::of(stand_in[two[0]], stand_in[two[1]]);
@@ -45,8 +43,7 @@ class Sums {
   // The whole block calls this. `reach(k)` is that of a thread's k-th hand, if its warp has any.
   template <class Reach> INLINE void add_up(bool has_hands, Reach reach) {
     keep_packed();
-    const int t = threadIdx.x, warp = threadIdx.x / WARP, lane = threadIdx.x % WARP,
-              opens = marks.joins[1];
+    const int t = thread(), warp = thread() / WARP, lane = thread() % WARP, opens = marks.joins[1];
     const int carried = __ffs(~marks.joins[0]) - 1;
     if (has_hands) sums()[hand(0)] = reach(0), sums()[hand(1)] = reach(1);
     __syncthreads();
@@ -82,10 +79,9 @@ class Sums {
     __syncthreads();
   }
 
-  // The reach of all the other's hands.
-  INLINE Lanes all(int hands) const { return sums()[place_of(hands - 1)]; }
+  INLINE Lanes at(int place) const { return sums()[place]; }
 
-  // That of the holders of an own hand's two cards. The same hand counts twice.
+  // The reach of the holders of an own hand's two cards. The same hand counts twice.
   INLINE Lanes blocked(int k) const {
     const Halves ends = k ? marks.ends[1] : marks.ends[0];
     return sums()[ends[0]] + sums()[ends[1]];
