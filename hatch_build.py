@@ -10,7 +10,7 @@ from packaging.tags import platform_tags
 
 class KernelHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        made = runpy.run_path(str(Path(self.root, "jaxgames/poker/kernel/build.py")))["build"]()
+        made = runpy.run_path(str(Path(self.root, "jaxgames/poker/kernel/cpu/build.py")))["build"]()
         build_data["artifacts"].append(made.relative_to(self.root).as_posix())
         if made.suffix == ".so":
             # The library does not use Python's interface, so one wheel serves every version.

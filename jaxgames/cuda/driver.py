@@ -138,8 +138,11 @@ def handles(execution: Any, buffers: Sequence[Any]) -> tuple[int, list[int]]:
     return execution.stream, [buffer.__cuda_array_interface__["data"][0] for buffer in buffers]
 
 
-def is_nvidia(device: Any) -> bool:
-    return PLATFORM in device.client.platform_version
+def lacks(device: Any) -> str | None:
+    """Why no kernel can be launched on a device, if so."""
+    if PLATFORM not in device.client.platform_version:
+        return "it needs an NVIDIA GPU"
+    return missing() and INSTALL
 
 
 def missing() -> str | None:

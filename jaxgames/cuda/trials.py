@@ -39,13 +39,13 @@ class Trial(NamedTuple):
         function: The ``module:name`` of ``fault_of(kind, device, ready)``, which says how the
             kernel differs from XLA, if it does. It calls ``ready()`` once XLA has its answer.
         kind: Numbers, which reach that function through JSON.
-        package: Where the kernel's code lies. A verdict holds until that changes.
+        packages: Where the kernel's code lies. A verdict holds until that changes.
     """
 
     title: str
     function: str
     kind: tuple[Any, ...]
-    package: Any
+    packages: tuple[Any, ...]
 
 
 def objection(trial: Trial, device: Any) -> str | None:
@@ -78,7 +78,7 @@ def kept(facts: Any, find: Callable[[], Any]) -> tuple[Any, Path]:
 @functools.cache
 def _verdict(trial: Trial, device: Any) -> str | None:
     # Installs from git share a version number, so the code itself stands for the release.
-    folders = map(importlib.resources.files, (trial.package, __package__))
+    folders = map(importlib.resources.files, (*trial.packages, __package__))
     files = sorted((file for own in folders for file in own.iterdir() if file.is_file()), key=str)
     code = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
     machine = device.device_kind, driver.card_of(device), driver.versions(), jax.__version__

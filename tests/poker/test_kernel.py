@@ -13,7 +13,8 @@ import jaxgames as jg
 import solvers
 from jaxgames import poker, sweeps
 from jaxgames.poker.cards import CARD_NAMES, RANKS
-from jaxgames.poker.kernel import build, calls, cpu
+from jaxgames.poker.kernel import calls, cpu
+from jaxgames.poker.kernel.cpu import build
 from jaxgames.policies.plans import evaluate
 from solvers.engine import paths
 from solvers.regret.compact import PLAN_UNIT
@@ -228,10 +229,24 @@ def test_other_solvers_and_meshes_keep_to_xla():
     assert "postflop" not in solvers.explain(jg.load("kuhn_poker")).reason
 
 
+@needs_kernel
+def test_it_reads_no_table_of_another_shape_and_no_state_of_another_type():
+    game = jax.device_get(random_spot(8, 4, "cdhs"))
+    assert calls.is_available(jax.devices("cpu")[0])
+    for name in ("strength", "boards", "stakes", "rakes"):
+        damaged = jax.tree.map(lambda x, name=name: x[:-1] if x is game.tables[name] else x, game)
+        with pytest.raises(jg.GameError, match=f"'{name}' has the shape"):
+            calls.Spot.of(damaged, "cpu")
+    for types in ((np.float16, np.float16), (np.float32, np.float64), (jnp.bfloat16, np.float32)):
+        with pytest.raises(TypeError, match="cannot take a state"):
+            on_host(game, types, 1)
+
+
 def test_without_a_compiler_explain_says_so(tmp_path, monkeypatch):
+    (folder := tmp_path / "cpu").mkdir()
     for name in build.SOURCES:
-        shutil.copy(build.HERE / name, tmp_path)
-    monkeypatch.setattr(build, "HERE", tmp_path)
+        shutil.copy(build.HERE / name, folder / name)
+    monkeypatch.setattr(build, "HERE", folder)
     monkeypatch.setattr(build, "FAILURE", tmp_path / "failure.txt")
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert build.build() == build.FAILURE
@@ -239,5 +254,6 @@ def test_without_a_compiler_explain_says_so(tmp_path, monkeypatch):
         monkeypatch.setattr(owner, name, functools.cache(getattr(owner, name).__wrapped__))
     route = solvers.explain(random_spot(8, 4, "cdhs"))
     assert route.path == "plain"
+    assert not calls.is_available(jax.devices("cpu")[0])
     assert "no-such-compiler did not run" in route.reason
     assert "-m jaxgames.poker.kernel" in route.reason

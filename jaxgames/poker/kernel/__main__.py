@@ -2,7 +2,7 @@
 
 import sys
 
-from jaxgames.poker.kernel.build import FAILURE, build
+from jaxgames.poker.kernel.cpu.build import FAILURE, build
 
 if (made := build()) == FAILURE:
     sys.exit(FAILURE.read_text("utf-8"))

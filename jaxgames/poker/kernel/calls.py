@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from jaxgames.core.game import Game
+from jaxgames.errors import GameError
 from jaxgames.forms.locked.frequencies import FrequencyLocks
+from jaxgames.poker.cards import HANDS
 from jaxgames.poker.kernel import cpu, gpu
 from jaxgames.poker.kernel.plan import (
     FLOAT16,
@@ -28,7 +31,7 @@ from jaxgames.poker.kernel.rules import Rules, rules_of
 from jaxgames.rules.public_tree import COMPARISON
 from jaxgames.sweeps.vectors import Vectors
 
-# By platform, a module with ``CUTTING``, ``declines`` and ``sweep``, and perhaps ``derive``.
+# By platform, a module with ``CUTTING``, ``lacks``, ``declines`` and ``sweep``; perhaps ``derive``.
 MACHINES: dict[str, Any] = {"cpu": cpu, "gpu": gpu}
 
 Numbers = Any  # An array of JAX or of NumPy.
@@ -90,11 +93,14 @@ class Spot:
     def of(cls, game: Game, platform: str) -> Self:
         """If the game's tables are NumPy arrays, so are these. If not, it is prepared."""
         base: Any = game.unlocked
+        _check_shapes(base)
         plan, numbers = plan_of(base.structure, MACHINES[platform].CUTTING), base.tables
         cards, ranges = base.structure.deal.opening(numbers)
         xp = ranges[0].__array_namespace__()
-        tables = plan.table, xp.concat(cards), xp.concat(ranges), numbers["boards"].astype(np.int32)
-        tables += tuple(numbers[name] for name in ("strength", "stakes", "rakes"))
+        given = xp.concat(ranges), *(numbers[name] for name in ("strength", "stakes", "rakes"))
+        weights, *floats = (own.astype(game.dtype, copy=False) for own in given)
+        cards, boards = (own.astype(np.int32) for own in (xp.concat(cards), numbers["boards"]))
+        tables = plan.table, cards, weights, boards, *floats
         locks = FrequencyLocks.of(game) if getattr(game, "frequencies", ()) else None
         spot = cls(platform, plan.extent, tuple(x.ravel() for x in tables), rules_of(game), locks)
         return spot if xp is np else spot.prepared()
@@ -111,12 +117,15 @@ class Spot:
         return self.tables[-1].dtype
 
 
+def is_available(device: Any) -> bool:
+    """Whether the device has a kernel. That may still decline a spot, or fail its trial."""
+    return not _lacks(device)
+
+
 def declines(game: Any, device: Any, narrow: bool = False) -> str | None:
     """Why no kernel takes a spot on that device, with a state in 16 bits if ``narrow``; or None."""
-    if os.environ.get("JAXGAMES_ON_CHIP") == "0":
-        return "JAXGAMES_ON_CHIP is 0"
-    if device.platform not in MACHINES:
-        return f"there is no kernel for a {device.platform}"
+    if lacking := _lacks(device):
+        return lacking
     structure, machine = game.unlocked.structure, MACHINES[device.platform]
     if structure.tree.player.min() < COMPARISON:
         return "the game has terminals other than folds and showdowns"
@@ -177,10 +186,36 @@ def values_at_deals(game: Game, measured: Measured, player: int, street: int) ->
     return measured.found[start:stop].reshape(own.count, len(own.deals), own.hands)
 
 
+def _lacks(device: Any) -> str | None:
+    if os.environ.get("JAXGAMES_ON_CHIP") == "0":
+        return "JAXGAMES_ON_CHIP is 0"
+    if device.platform not in MACHINES:
+        return f"there is no kernel for a {device.platform}"
+    return MACHINES[device.platform].lacks(device)
+
+
+def _check_shapes(game: Any) -> None:
+    """A kernel reads raw memory, and a game may be hand-made or damaged."""
+    structure, hands = game.structure, [*map(len, game.structure.deal.hands)]
+    if max(hands) > len(HANDS):
+        raise GameError(f"a player has {max(hands):,} hands, where there are {len(HANDS):,}")
+    rivers, nodes = len(structure.deal.runouts[-1]), structure.tree.parent.shape
+    wanted = {"strength": (rivers, sum(hands)), "boards": (rivers, 5), "stakes": nodes}
+    for name, shape in (wanted | {"rakes": nodes}).items():
+        if (found := game.tables[name].shape) != shape:
+            raise GameError(f"this spot's table {name!r} has the shape {found}, not {shape}")
+
+
 def _sweep(spot: Spot, mode: int, rates: Numbers, state: list, players: Sequence[int]) -> list:
     narrow, chosen = state[-1].dtype.itemsize == 2, sum(1 << player for player in players)
     launch = Launch(spot.extent, mode, _types(spot.dtype, narrow), chosen)
     sites, fixed = zip(*spot.rules, strict=True)
+    regret, average = (jnp.bfloat16, np.float16) if narrow else (spot.dtype, spot.dtype)
+    wanted = [regret if launch.learns else spot.dtype] * 2 + [average] * 2 + [spot.dtype] * 2
+    given = [own.dtype for own in (*state, *fixed)]
+    if given != wanted or (narrow and spot.dtype != np.float32):
+        names = ", ".join(map(str, given))
+        raise TypeError(f"a spot in {spot.dtype} cannot take a state and locks in {names}")
     found = [(spot.extent.found,), *(own.shape for own in fixed)]
     shapes = [(spot.extent.work,), *([(0,)] * len(found) if launch.learns else found)]
     new = [jax.ShapeDtypeStruct(shape, spot.dtype) for shape in shapes]

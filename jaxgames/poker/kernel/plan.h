@@ -15,7 +15,8 @@ struct Board { int above, river, copies; };
 // One player on one street. Where a field names a table, it holds the table's place in the plan.
 struct Side {
   int start, rows, decisions;  // Row r of board b is at start + (b * rows + r) * hands.
-  int stand_in;                // [boards, hands]; 0 if every hand has its own rows.
+  int stand_in;                // [2, boards, hands]: each hand's, and the next hand with the same
+                               // or 0. The place is 0 if every hand has its own rows.
   int pieces, code;            // [pieces + 1], the place of each piece's first word.
   int sites, found;            // Where this street begins in those two buffers.
 };

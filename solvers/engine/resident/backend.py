@@ -33,14 +33,12 @@ TOLERANCE = 1e-4
 def declines(tile: Batch, device: Any) -> str | None:
     if os.environ.get("JAXGAMES_ON_CHIP") == "0":
         return "JAXGAMES_ON_CHIP is 0"
-    if not driver.is_nvidia(device):
-        return "it needs an NVIDIA GPU"
     if not tile.is_lanewise:
         return f"{type(tile.problems.solver).__name__} is not lanewise"
     if sum(own.num_sequences for own in tile.problems.game.treeplexes) > MAX_SEQUENCES:
         return f"the game has over {MAX_SEQUENCES:,} sequences"
-    if driver.missing():
-        return driver.INSTALL
+    if lacking := driver.lacks(device):
+        return lacking
     try:
         kernel = kernel_for(tile, driver.card_of(device))
         driver.compiled(kernel.source, kernel.card.capability)
@@ -81,7 +79,7 @@ class Kind(NamedTuple):
 
     @property
     def trial(self) -> trials.Trial:
-        return trials.Trial(str(self.team), f"{__name__}:fault_of", self, __package__)
+        return trials.Trial(str(self.team), f"{__name__}:fault_of", self, (__package__,))
 
 
 class _Hedge(TabularSolver):

@@ -1,4 +1,8 @@
-"""The kernel on a CPU: its library, and the call to it from a traced function or from NumPy."""
+"""The kernel on a CPU: its library, and the call to it from a traced function or from NumPy.
+
+``threads.cc`` shares out the boards, ``sweep.cc`` follows the instructions, and ``terminals.h``
+values folds and showdowns. ``build`` compiles those when the package is installed.
+"""
 
 import ctypes
 import functools
@@ -10,7 +14,7 @@ import jax
 import numpy as np
 
 from jaxgames.memory import usable_cores
-from jaxgames.poker.kernel import build
+from jaxgames.poker.kernel.cpu import build
 from jaxgames.poker.kernel.plan import Cutting, Launch
 
 # Sixteen lanes fill the widest vector, and this many groups keep a large processor's cores busy.
@@ -28,8 +32,12 @@ def missing() -> str | None:
     return library if isinstance(library := _library(), str) else None
 
 
-def declines(launch: Launch, device: Any) -> str | None:
+def lacks(device: Any) -> str | None:
     return missing()
+
+
+def declines(launch: Launch, device: Any) -> str | None:
+    return None
 
 
 def sweep(launch: Launch, inputs: Sequence[Any], state: Sequence[Any], shapes: Sequence) -> list:

@@ -5,7 +5,7 @@
 #pragma once
 #include <limits>
 
-#include "plan.h"
+#include "../plan.h"
 #include "vectors.h"
 
 namespace {

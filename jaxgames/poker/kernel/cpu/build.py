@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).parent
-SOURCES = "plan.h", "vectors.h", "terminals.h", "sweep.h", "sweep.cc", "threads.cc", "xla.cc"
+SOURCES = "../plan.h", "vectors.h", "terminals.h", "sweep.h", "sweep.cc", "threads.cc", "xla.cc"
 FAILURE = HERE / "failure.txt"
 FLAGS = "-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-pthread"
 # Every width is compiled, whatever this processor has. The library chooses when it runs.

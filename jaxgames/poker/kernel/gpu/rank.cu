@@ -1,6 +1,6 @@
 // Makes the marks, once for a solve. A block sorts the lists of one river for one player.
-#include "plan.h"
-#include "gpu_lists.h"
+#include "../plan.h"
+#include "lists.h"
 
 using Real = REAL;
 

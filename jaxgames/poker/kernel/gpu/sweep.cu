@@ -1,15 +1,15 @@
 // Follows the instructions of one piece on one board, with a block of threads.
 //
-// gpu.py defines the types, whether it LEARNS, and LOCAL_ROWS. A thread uses only its own hands'
-// entries of a slot, so the block meets only to value terminals.
-#include "plan.h"
-#include "gpu_lists.h"
-#include "gpu_numbers.h"
-#include "gpu_terminals.h"
-#include "gpu_block.h"
-#include "gpu_decisions.h"
+// __init__.py defines the types, whether it LEARNS, and LOCAL_ROWS. A thread uses only its own
+// hands' entries of a slot, so the block meets only to value terminals.
+#include "../plan.h"
+#include "lists.h"
+#include "numbers.h"
+#include "terminals.h"
+#include "block.h"
+#include "decisions.h"
 
-// gpu_steps.py explains these.
+// steps.py explains these.
 enum { PAY = LEAVE + 1, FETCH };
 constexpr bool YOURS = false, MINE = true;
 // Shared memory has fewer entries.

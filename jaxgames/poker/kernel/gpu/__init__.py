@@ -1,15 +1,16 @@
 """The kernel on an NVIDIA card: its programs, and their launches from a traced function.
 
-A block of threads takes one piece of a street on one board, with two hands in each thread. The
-programs depend only on the types, and on whether the slots fit in shared memory.
+``rank.cu`` puts the hands in order of strength, once for a solve. In ``sweep.cu`` a block of
+threads follows the ``steps`` of one piece of a street on one board, with two hands in each thread.
+The programs depend only on the types, and on whether the slots fit in shared memory.
 """
 
 import base64
 import ctypes
 import functools
-import importlib.resources
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -18,7 +19,7 @@ from jaxtyping import Array
 
 from jaxgames.cuda import driver, trials
 from jaxgames.cuda.driver import MAX_BLOCK, WARP, Card, Compiled, Function, Stream
-from jaxgames.poker.kernel.gpu_steps import BlockWriter
+from jaxgames.poker.kernel.gpu.steps import BlockWriter
 from jaxgames.poker.kernel.plan import (
     FLOAT16,
     FLOAT32,
@@ -50,7 +51,7 @@ LOCAL_ROWS = 64, 256
 
 
 class Program(NamedTuple):
-    """One form of ``gpu_sweep.cu``.
+    """One form of ``sweep.cu``.
 
     Attributes:
         local_rows: Room for the slots in each thread's local memory; 0 if they are in shared.
@@ -84,14 +85,14 @@ class Program(NamedTuple):
         # A bound of 1,024 keeps a thread to 64 registers, so that several blocks share a processor.
         most = 672 if self.types == FLOAT64 else MAX_BLOCK
         numbers = {"LEARNS": int(self.learns), "LOCAL_ROWS": self.local_rows, "MOST_THREADS": most}
-        return _compiled("gpu_sweep.cu", capability, **defined, **numbers)
+        return _compiled("sweep.cu", capability, **defined, **numbers)
+
+
+def lacks(device: Any) -> str | None:
+    return driver.lacks(device)
 
 
 def declines(launch: Launch, device: Any) -> str | None:
-    if not driver.is_nvidia(device):
-        return "it needs an NVIDIA GPU"
-    if driver.missing():
-        return driver.INSTALL
     try:
         card = driver.card_of(device)
         # Measuring needs more room than learning.
@@ -108,11 +109,12 @@ def declines(launch: Launch, device: Any) -> str | None:
 
 def trial_of(types: int, is_local: bool) -> trials.Trial:
     title = f"a {'deep ' * is_local}spot in {TITLES[types]}"
-    return trials.Trial(title, "jaxgames.poker.gpu_trial:fault_of", (types, is_local), __package__)
+    packages = __package__, __package__.rpartition(".")[0]
+    return trials.Trial(title, "jaxgames.poker.gpu_trial:fault_of", (types, is_local), packages)
 
 
 def derive(extent: Extent, tables: Sequence[Any]) -> tuple[Array, ...]:
-    """The marks of ``gpu_lists.h``, from a ``Spot``'s tables."""
+    """The marks of ``lists.h``, from a ``Spot``'s tables."""
     plan, cards, _, _, strength, *_ = tables
     code = ranking(strength.dtype, driver.card_of(target_device()).capability).code
     function = Function(code, "rank", threads(extent), 4 * ENTRIES * threads(extent))
@@ -126,7 +128,7 @@ def derive(extent: Extent, tables: Sequence[Any]) -> tuple[Array, ...]:
 
 
 def ranking(dtype: np.dtype, capability: int) -> Compiled:
-    return _compiled("gpu_rank.cu", capability, REAL="double" if dtype.itemsize == 8 else "float")
+    return _compiled("rank.cu", capability, REAL="double" if dtype.itemsize == 8 else "float")
 
 
 def sweep(launch: Launch, inputs: Sequence[Any], state: Sequence[Any], shapes: Sequence) -> list:
@@ -201,6 +203,6 @@ def _compiled(name: str, capability: int, **defined: Any) -> Compiled:
 
 def _text(name: str) -> str:
     """A file, with the headers that it includes."""
-    text = importlib.resources.files(__package__).joinpath(name).read_text("utf-8")
+    text = (Path(__file__).parent / name).read_text("utf-8")
     text = text.replace("#pragma once", "")
     return re.sub(r'#include "(.+)"', lambda found: _text(found[1]), text)

@@ -2,7 +2,7 @@
 #pragma once
 #include <cstddef>
 
-#include "plan.h"
+#include "../plan.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 

@@ -1,4 +1,4 @@
-"""The instructions of ``steps``, as a GPU likes them. Host side.
+"""The instructions of ``kernel.steps``, as a GPU likes them. Host side.
 
 Two more operations take the place of FOLDS and SHOWDOWNS:
 
