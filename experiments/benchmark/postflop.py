@@ -71,7 +71,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         "" if arguments.peer else "No --peer was given.",
     )
     drawing, (axes,) = figure(1, 1)
-    times = {f"{row[0]}, {row[1]} bits": row[COLUMNS.index("solve s")] for row in rows}
+    times: Any = {f"{row[0]}, {row[1]} bits": row[COLUMNS.index("solve s")] for row in rows}
     draw_bars(axes, title, "seconds", times)
     run.report([Table(title, COLUMNS, rows, note)], drawing)
 

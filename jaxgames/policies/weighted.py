@@ -31,6 +31,9 @@ class WeightedPolicy(DeferredPolicy):
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WeightedPolicy, (self.weights,)
+
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         game = self.weights.game
@@ -44,8 +47,7 @@ class WeightedPolicy(DeferredPolicy):
 
     @functools.cached_property
     def _completed(self) -> RowReader:
-        game: Any = self.weights.game
-        orders = [own.order for own in game.unlocked.treeplexes]
+        game, orders = self.weights.game, _orders(self.weights.game)
         weights, dtype = list(map(np.asarray, self.weights.vectors)), game.dtype
 
         def read(player: int, index: Index) -> Rows:
@@ -69,10 +71,9 @@ def vectors_of(game: Game, policy: Sequence[Any]) -> Vectors:
             own, game
         ):
             return policy.weights.vectors
-    found = []
-    for player, own in enumerate(game.unlocked.treeplexes):
-        order: Order = own.order  # type: ignore[attr-defined]
-        vector, head = np.zeros(own.layout.size, game.dtype), order.head
+    found: list[Any] = []
+    for player, order in enumerate(_orders(game)):
+        vector, head = np.zeros(order.streets[-1].stop, game.dtype), order.head
         vector[head[head >= 0]] = rows_of(policy, player, slice(len(head)))[head >= 0]
         if (tail := order.tail) and (count := len(tail.decisions) * tail.hands):
             legal = tail.action_rows >= 0
@@ -93,6 +94,10 @@ def _dense(weights: Weights, *, player: int) -> Float[Array, "*batch I A"]:
     return over_batch(one, tuple(weights), (weights.game.batch_shape,) * 2)
 
 
+def _orders(game: Any) -> list[Order]:
+    return [own.order for own in game.unlocked.treeplexes]
+
+
 def _tail_of(order: Order, vector: np.ndarray) -> Float[np.ndarray, "B R H"]:
     tail = order.streets[-1]
     return vector[tail.place.start : tail.stop - tail.spare].reshape(-1, *tail.place.shape)
@@ -106,7 +111,7 @@ def _run_of_rows(order: Order, vector: np.ndarray, rows: range, dtype: np.dtype)
     boards = _tail_of(order, vector)[first : first - (-(skipped + len(rows)) // count)]
     weights = np.moveaxis(boards[:, tail.action_rows.T].astype(dtype, copy=False), 1, 0)
     shares = _proportional(weights, tail.action_rows.T[:, None, :, None] >= 0, 0)
-    return np.stack(shares, axis=-1).reshape(-1, actions)[skipped : skipped + len(rows)]
+    return np.stack(list(shares), axis=-1).reshape(-1, actions)[skipped : skipped + len(rows)]
 
 
 def _proportional(weights: np.ndarray, legal: np.ndarray, axis: int) -> np.ndarray:

@@ -39,6 +39,7 @@ def solve_batch(batch: Batch, budget: Budget, mesh: AnyMesh | None = None) -> Re
     if is_traced(batch):
         return _differentiable((batch.mapped, batch.treedef, budget, mesh), *batch.leaves)
     if is_large(batch, mesh):
+        check_state_fits(batch.problems)
         return solve_large(batch, budget)
     if mesh is not None and not (batch.is_batched or batch.is_one_divisible_game):
         warnings.warn("mesh has no effect: devices share a batch, a flop or a turn", stacklevel=3)
@@ -53,6 +54,14 @@ def is_large(batch: Batch, mesh: AnyMesh | None) -> bool:
     if getattr(type(solver), "policy_weights", None) in (None, TabularSolver.policy_weights):
         return False
     return policy_bytes(game) >= LARGE_POLICY_BYTES and is_visible(batch) and runs_now(batch)
+
+
+def check_state_fits(problem: Problem) -> None:
+    """A large spot is built if it fits in 16 bits, so it may not fit this solver."""
+    # Other games never load the poker package.
+    from jaxgames.poker.footprint import Footprint
+
+    Footprint.of(problem.game.unlocked.structure).check(getattr(problem.solver, "bits", 32))
 
 
 def solve_large(batch: Batch, budget: Budget, *, donates: bool = False) -> Result:

@@ -19,7 +19,7 @@ from jaxgames.core.abilities import way_to_a_stored_game
 from jaxgames.io.disk import PathLike, naming
 from jaxgames.tracing import is_traced, is_visible
 from solvers.engine.batch import flat_batch
-from solvers.engine.dispatch import is_large
+from solvers.engine.dispatch import check_state_fits, is_large
 from solvers.engine.loop import Measure
 from solvers.protocol.keys import typed_key
 from solvers.protocol.result import Result, Trace, register_result
@@ -112,6 +112,8 @@ def run(
     at = () if record_at is None else checked_records(record_at)
     pace = Pace(total, _block(solver, target), every, at)
     chain = Chain(game, solver, target, mesh, measure, spends=is_large(batch, mesh))
+    if chain.spends:
+        check_state_fits(batch.problems)
 
     with contextlib.ExitStack() as stack:
         folder = interrupt = None

@@ -40,7 +40,8 @@ def large_state_from_arrays(game: jg.Game, arrays: Mapping[str, Any], spent: Any
             return leaf.overwritten(arrays[_name(path)])
         return _restored(arrays, path, leaf)
 
-    return jax.tree.map_with_path(restore, _as_large(game, spent), is_leaf=_is_large)
+    restored = jax.tree.map_with_path(restore, _as_large(game, spent), is_leaf=_is_large)
+    return jax.tree.unflatten(jax.tree.structure(spent), jax.tree.leaves(restored))
 
 
 def state_from_arrays(
@@ -91,7 +92,7 @@ def _as_large(game: Any, state: Any) -> Any:
     orders = [own.order for own in game.unlocked.treeplexes]
 
     def on_node(node: Any) -> Any:
-        return sweeps.Vectors(map(LargeVector, orders, node)) if is_vectors(node) else node
+        return tuple(map(LargeVector, orders, node)) if is_vectors(node) else node
 
     return jax.tree.map(on_node, state, is_leaf=is_vectors)
 

@@ -1,5 +1,7 @@
 """What saves memory on a large spot, tried on a small one: a deferred policy, and one state."""
 
+import pickle
+
 import jax
 import numpy as np
 import pytest
@@ -49,7 +51,11 @@ def test_a_policy_is_built_only_on_demand(game, ordinary, large):
             np.testing.assert_allclose(rows_of(policy, player, index), table[index], 0, 1e-6)
     assert "_built" not in vars(policy)
 
-    for built in (tuple(policy), jax.jit(lambda own: own)(result.policy), policy[:]):
+    for built in (
+        tuple(pickle.loads(pickle.dumps(policy))),
+        jax.jit(lambda own: own)(result.policy),
+        policy[:],
+    ):
         assert isinstance(built, tuple)
         for own, other in zip(built, ordinary.policy, strict=True):
             np.testing.assert_allclose(own, other, 0, 1e-6)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import jaxgames as jg
+import solvers
 from jaxgames import poker
 from jaxgames.core import policy_checks
 from jaxgames.core.abilities import count_names
@@ -159,10 +160,18 @@ def test_a_spot_that_cannot_fit_is_refused_with_what_to_cut(monkeypatch):
     assert size.infosets == [len(legal) for legal in poker.postflop(**SPOT).legal]
     wide = SPOT | {"ranges": ["any", "any"], "bets": "33%, 75%", "raises": "3x"}
     size = measure_postflop(**wide)
+    monkeypatch.setattr(footprint.kernel, "is_available", lambda device: True)
     monkeypatch.setattr(footprint, "available_memory", lambda: (size.memory(16), "this machine"))
-    with pytest.raises(jg.GameError, match=r"compact_dcfr\(bits=16\)"):
-        size.check(32)
-    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((2,), ("boards",))):
+    monkeypatch.setattr("solvers.engine.dispatch.LARGE_POLICY_BYTES", 0)
+    game = poker.postflop(**wide)
+    for solve in solvers.solve, solvers.run:
+        with pytest.raises(jg.GameError, match=r"in 32 bits.*compact_dcfr\(bits=16\)"):
+            solve(game)
+    monkeypatch.setattr(footprint.kernel, "is_available", lambda device: False)
+    monkeypatch.setattr(footprint, "available_memory", lambda: (size.memory(32, 4), "a device"))
+    with pytest.raises(jg.GameError, match="a device has"):
+        size.check()
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((4,), ("boards",))):
         size.check(32)
     monkeypatch.setattr(footprint, "available_memory", lambda: (8e8, "this container"))
     with pytest.raises(jg.GameError, match=r"in 16 bits, but this container has 0\.8.*narrow the"):

@@ -63,11 +63,12 @@ def _by_kernel(game: Game, policy: Vectors, normalized: bool) -> Pair:
 
 @functools.partial(_by_kernel.defjvp, symbolic_zeros=True)
 def _derivative(normalized: bool, primals: tuple, tangents: tuple) -> tuple[Pair, Pair]:
-    (leaves, treedef), slopes = jax.tree.flatten(primals), jax.tree.leaves(tangents)
+    leaves, slopes = jax.tree.leaves(primals), jax.tree.leaves(tangents)
     moving = {k: x for k, x in enumerate(slopes) if not isinstance(x, SymbolicZero)}
 
     def by_sweeps(moved: dict[int, Array]) -> Pair:
-        game, policy = treedef.unflatten(moved.get(k, x) for k, x in enumerate(leaves))
+        point = [moved.get(k, x) for k, x in enumerate(leaves)]
+        game, policy = jax.tree.unflatten(jax.tree.structure(primals), point)
         return _by_sweeps(game, policy, normalized)
 
     return jax.jvp(by_sweeps, ({k: leaves[k] for k in moving},), (moving,))

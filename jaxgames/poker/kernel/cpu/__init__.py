@@ -68,7 +68,7 @@ def sweep(launch: Launch, inputs: Sequence[Any], state: Sequence[Any], shapes: S
 def zeros_like(vectors: Any) -> Any:
     """Traced. They lie in huge pages, which are quicker both to get and to go through."""
     shapes, tree = jax.tree.flatten(jax.eval_shape(lambda: vectors))
-    return tree.unflatten(jax.ffi.ffi_call(ZEROS, shapes)())
+    return jax.tree.unflatten(tree, jax.ffi.ffi_call(ZEROS, shapes)())
 
 
 @functools.cache
