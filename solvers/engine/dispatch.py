@@ -18,7 +18,8 @@ from jaxgames.memory import check_fits
 from jaxgames.policies.plans import policy_bytes
 from jaxgames.policies.weighted import WeightedPolicy, Weights
 from jaxgames.tracing import is_traced, is_visible, runs_now, tuned_for
-from solvers.engine.backends import run_plain
+from solvers.engine import postflop
+from solvers.engine.backends import PLAIN, run_plain
 from solvers.engine.batch import Batch, flattened, unflattened
 from solvers.engine.derivatives import held_leaves, with_derivative
 from solvers.engine.loop import Budget, Problem
@@ -87,6 +88,10 @@ def _routed(batch: Batch, budget: Budget, mesh: AnyMesh | None) -> Result:
     route, audit = choose(batch, mesh), needs_audit(batch.problems)
     _check_trace_fits(batch, budget, route)
     in_line = functools.partial(_on_route, route.in_line or route, audit)
+    if route.backend is postflop.BACKEND and not runs_now(batch):
+        by_xla = dataclasses.replace(route.in_line or route, backend=PLAIN)
+        portable = functools.partial(_on_route, by_xla, audit)
+        in_line = functools.partial(postflop.where_it_runs, in_line, portable)
     if not (route.in_line and pays_to_hand_back(batch, budget.iterations)):
         return in_line(batch, budget)
     chunks = Chunks.to_balance(batch, route.tile, route.device)

@@ -1,6 +1,7 @@
 """The kernel of ``jaxgames.poker.kernel`` as a backend: it takes the steps, and measures them."""
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from jax import lax
@@ -39,6 +40,13 @@ def declines(tile: Batch, device: Any) -> str | None:
         if any(own.dtype != dtype for vectors, dtype in pairs for own in vectors):
             return "the state has other float types than this solver would give it"
     return _kernel().declines(game, device, narrow=solver.bits == 16)
+
+
+def where_it_runs(calling: Callable, portable: Callable, batch: Batch, budget: Budget) -> Result:
+    """For a solve inside the caller's ``jit``, which may be exported or split among devices."""
+    from jaxgames.poker.kernel.measuring import where_the_kernel_runs
+
+    return where_the_kernel_runs(calling, portable, batch, budget)
 
 
 def first_state(problem: Problem) -> CompactState:

@@ -219,6 +219,20 @@ def test_derivatives_of_the_metrics_are_those_of_the_sweeps():
     assert abs(ours[1][1]).max() > 0
 
 
+@needs_kernel
+def test_an_exported_program_keeps_to_xla():
+    game = random_spot(7, 5, "cdhs", raises="")
+
+    @jax.jit
+    def gaps(ranges):
+        result = solvers.solve(own := game.with_ranges(ranges), iterations=2, key=jax.random.key(0))
+        return jnp.stack([result.nash_conv, jg.nash_conv(own, result.policy)])
+
+    exported = jax.export.export(gaps)(game.ranges)
+    assert cpu.SWEEP not in exported.mlir_module()
+    np.testing.assert_allclose(exported.call(game.ranges), gaps(game.ranges), 1e-4)
+
+
 def test_other_solvers_and_meshes_keep_to_xla():
     game = random_spot(8, 4, "cdhs")
     route = solvers.explain(game, solvers.CFR())

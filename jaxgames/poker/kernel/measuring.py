@@ -1,7 +1,7 @@
 """The values and gains of a policy by the kernel, for the metrics and for tables on the host."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -9,8 +9,10 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
+from jaxgames.core.callbacks import where_callbacks_work
 from jaxgames.core.game import Game
 from jaxgames.core.programs import run_compiled
+from jaxgames.cuda import driver
 from jaxgames.poker.kernel.calls import Measured, Spot, declines, measure
 from jaxgames.policies.weighted import vectors_of
 from jaxgames.sweeps import gains, vectors
@@ -29,6 +31,14 @@ def values_and_gains(game: Game, policy: Vectors, normalized: bool) -> Pair:
     if in_use or declines(game, target_device(), narrow=policy[0].dtype.itemsize == 2):
         return _by_sweeps(game, policy, normalized)
     return _by_kernel(game, policy, normalized)
+
+
+def where_the_kernel_runs(calling: Callable, portable: Callable, *arguments: Any) -> Any:
+    """``calling``, unless the program is exported, split among devices or for another platform."""
+    platform = "cpu" if target_device().platform == "cpu" else driver.PLATFORM
+    calling = jax.jit(calling, inline=True)  # It is traced once, for its shapes and to be lowered.
+    like = jax.eval_shape(calling, *arguments)
+    return where_callbacks_work(platform, calling, portable, like, *arguments)
 
 
 def measure_on_host(game: Game, policy: Sequence[Any]) -> Measured | None:
@@ -58,7 +68,11 @@ def _by_sweeps(game: Game, policy: Vectors, normalized: bool) -> Pair:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def _by_kernel(game: Game, policy: Vectors, normalized: bool) -> Pair:
-    return measure(Spot.of(game, target_device().platform), policy, normalized=normalized)[:2]
+    def calling(game: Game, policy: Vectors) -> Pair:
+        return measure(Spot.of(game, target_device().platform), policy, normalized=normalized)[:2]
+
+    portable = functools.partial(_by_sweeps, normalized=normalized)
+    return where_the_kernel_runs(calling, portable, game, policy)
 
 
 @functools.partial(_by_kernel.defjvp, symbolic_zeros=True)

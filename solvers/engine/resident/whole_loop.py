@@ -10,12 +10,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
+from jaxgames.core.callbacks import where_callbacks_work
 from jaxgames.cuda import driver
 from jaxgames.cuda.driver import Card
 from jaxgames.tracing import is_traced, varying
 from solvers.engine import loop
 from solvers.engine.batch import Batch
-from solvers.engine.callbacks import where_callbacks_work
 from solvers.engine.loop import MAX_ITERATIONS, Budget, Problem, Progress
 from solvers.engine.resident.graph import Declined
 from solvers.engine.resident.launching import launch

@@ -1,4 +1,4 @@
-"""Lets a traced solve call back into Python, in those programs that can.
+"""Lets traced code call back into Python or into a kernel of ours, in those programs that can.
 
 Only when the caller's ``jit`` is lowered is it known whether the program runs here, on which
 platform and on how many devices. So the choice waits until then, as in ``lax.platform_dependent``,
@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 from jax.extend.core import Primitive
-from jax.interpreters import mlir
+from jax.interpreters import batching, mlir
 
 from jaxgames.tracing import varying
 
@@ -53,8 +53,23 @@ def _lowered(
     return mlir.lower_fun(calling if runs_here and on_one_device else portable)(context, *operands)
 
 
+def _mapped(
+    leaves: Any, axes: Any, *, calling: Callable, portable: Callable, shapes: Any, platform: str
+) -> tuple[Any, list[int]]:
+    size = next(x.shape[axis] for x, axis in zip(leaves, axes, strict=True) if axis is not None)
+    results = _EITHER.bind(
+        *leaves,
+        platform=platform,
+        calling=jax.vmap(calling, tuple(axes)),
+        portable=jax.vmap(portable, tuple(axes)),
+        shapes=tuple(((size, *shape), dtype) for shape, dtype in shapes),
+    )
+    return results, [0] * len(results)
+
+
 _EITHER = Primitive("where_callbacks_work")
 _EITHER.multiple_results = True
 _EITHER.def_impl(lambda *leaves, portable, **_: portable(*leaves))
 _EITHER.def_abstract_eval(lambda *_, shapes, **__: [jax.core.ShapedArray(*own) for own in shapes])
 mlir.register_lowering(_EITHER, _lowered, cacheable=False)
+batching.primitive_batchers[_EITHER] = _mapped
