@@ -15,7 +15,7 @@ from jaxgames.core.deferred import DeferredPolicy
 from jaxgames.core.game import Game
 from jaxgames.core.policy_checks import Policy
 from jaxgames.poker.cards import HAND_OF
-from jaxgames.poker.kernel.calls import values_at_deals
+from jaxgames.poker.kernel.calls import Measured, values_at_deals
 from jaxgames.poker.kernel.measuring import measure_on_host
 
 # By player and street, ``Play.values`` at the street's deals: ``[boards, deals, hands]``.
@@ -56,6 +56,14 @@ def measure_by_kernel(game: Game, policy: Policy) -> Measures | None:
     """For a policy whose rows are distributions; None if the kernel does not take the game."""
     if not is_spot(game) or (measured := measure_on_host(game, policy)) is None:
         return None
+    at_deals = at_deals_of(game, measured)
+    measures = Measures(game, np.array(measured.values), np.array(measured.gains), at_deals)
+    keep_measures(policy, measures)
+    return measures
+
+
+def at_deals_of(game: Game, measured: Measured) -> AtDeals:
+    """From what a kernel found, as NumPy arrays."""
     base: Any = game.unlocked
     deal, tables = base.structure.deal, jax.device_get(base.tables)
     cards, opening = deal.opening(tables)
@@ -74,6 +82,4 @@ def measure_by_kernel(game: Game, policy: Policy) -> Measures | None:
                 shares = runout.copies * np.bincount(stand_in)[stand_in]
                 values[:] = values[:, stand_in] * (scale * runouts / shares)
             at_deals[player, number] = found
-    measures = Measures(game, np.array(measured.values), np.array(measured.gains), at_deals)
-    keep_measures(policy, measures)
-    return measures
+    return at_deals

@@ -92,7 +92,7 @@ class Play:
         """Each hand's payoff from some nodes on, summed over the other's ``weights`` at each."""
         other = np.array([self.weights(node, deal)[1 - player] for node in nodes])
         measures = self._measures_for(deal) if self._is_precise(player, other) else None
-        return self._winnings(player, nodes, measures.at_deals if measures else {}, deal, other)
+        return self.winnings(player, nodes, measures.at_deals if measures else {}, deal, other)
 
     def totals(self) -> tuple[Float[np.ndarray, " 2"], Float[np.ndarray, " 2"]]:
         """Each player's value and deviation gain. Without the kernel, this compiles."""
@@ -102,9 +102,15 @@ class Play:
         return jax.device_get(evaluate(values_and_gains, self._game, policy))
 
     def measures(self) -> Measures:
+        if not (measures := self._quick_measures):
+            measures = Measures(self._game, *self.totals(), self.at_deals())
+            keep_measures(self.rows.policy, measures)
+        return measures
+
+    def at_deals(self) -> AtDeals:
         """Without the kernel, they take a pass over the rivers in NumPy."""
         if measures := self._quick_measures:
-            return measures
+            return measures.at_deals
         streets = self.lines.structure.treeplexes[0].order.streets
         known: dict[tuple[int, int], np.ndarray] = {}
         for number, player in itertools.product(reversed(range(len(streets) - 1)), range(2)):
@@ -112,10 +118,9 @@ class Play:
             for board in range(streets[number].count):
                 deal = RealBoard(number, board, np.arange(4))
                 other = np.array([self.weights(node, deal)[1 - player] for node in nodes])
-                found.append(self._winnings(player, nodes, known, deal, other))
+                found.append(self.winnings(player, nodes, known, deal, other))
             known[player, number] = np.array(found, self._game.dtype)
-        keep_measures(self.rows.policy, measures := Measures(self._game, *self.totals(), known))
-        return measures
+        return known
 
     @functools.cached_property
     def _quick_measures(self) -> Measures | None:
@@ -139,7 +144,7 @@ class Play:
         is_tiny = own * facing < _LEAST_WEIGHT * ranges.max(axis=1).prod()
         return not ((is_swamped | is_tiny) & (own * facing > 0)).any()
 
-    def _winnings(
+    def winnings(
         self, player: int, tops: Sequence[int], known: AtDeals, deal: RealBoard, other: Other
     ) -> Own:
         """``values``, given the other's weights at those nodes."""
@@ -187,7 +192,7 @@ class Play:
     def _over_cards(
         self, player: int, tops: Sequence[int], known: AtDeals, deal: RealBoard, other: Other
     ) -> Own:
-        """The mean of ``_winnings`` over the cards that can come."""
+        """The mean of ``winnings`` over the cards that can come."""
         lines, street = self.lines, deal.street + 1
         total = np.zeros((len(tops), len(lines.hands[player])))
         here = lines.runouts[deal.street][deal.board]
@@ -195,7 +200,7 @@ class Play:
             if runout.above == deal.board:
                 free = ~blocked_by(lines.boards[street][board])
                 after, left = RealBoard(street, board, deal.suits), free[lines.hands[1 - player]]
-                value = self._winnings(player, tops, known, after, other * left)
+                value = self.winnings(player, tops, known, after, other * left)
                 total += value * free[lines.hands[player]] * (runout.copies // here.copies)
         alike = [total[:, self.holdem.columns(player, suits)] for suits in here.symmetries]
         # The players hold four of the cards.

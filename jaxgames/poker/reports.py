@@ -11,7 +11,7 @@ from jaxgames.io.disk import PathLike
 from jaxgames.plotting.figures import new_figure
 from jaxgames.poker.boards import BoardList
 from jaxgames.poker.cards import RANKS, format_board
-from jaxgames.poker.grid import action_colours
+from jaxgames.poker.grid import POSITIONS, action_colours
 from jaxgames.poker.hand_tables import Columns
 
 if TYPE_CHECKING:
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 # The actions follow these.
 COLUMNS = ("board", "weight", "share", "equity", "ev", "exploitability")
+# A report on a line has these too.
+OF_LINE = ("line", "reach")
+# In the place of a board, it marks the row of totals.
+ALL = "all"
 
 _MOST_NAMED = 60
 # By the length of the board's longest suit.
@@ -32,29 +36,34 @@ def board_report(
     target: float | str = "0.5%",
     folder: PathLike | None = None,
     *,
+    line: str = "",
     solver: Any = None,
     iterations: int | None = None,
     progress: bool = True,
 ) -> Columns:
     """Solves a spot on each of many boards. It runs on the host, and uses all local devices.
 
-    Each device holds one board at a time, and no policy is kept. A board that misses the target,
-    or on which the ranges cannot be dealt, is named in a warning. The latter has no row.
+    Each device holds one board at a time, and no policy is kept. A board that misses the target
+    is named in a warning. So is one that has no row, because the ranges cannot be dealt on it or
+    the line is never played.
 
     Args:
         spot: The arguments of ``postflop``. Any ``board`` among them is left aside.
         boards: Flops, turns or rivers: a list of names, or a dict of weights as from ``flops``.
         target: As in ``solvers.solve``: a share of the pot, or NashConv in chips.
         folder: Where to keep each board's row. A later call solves only the boards that it lacks.
+        line: The betting up to a decision on the first street, such as ``"check"``. A folder
+            keeps all of those, so another line solves nothing again.
         solver: As in ``solvers.solve``, such as ``CompactDCFR(bits=16)``.
         iterations: The most for each board, as in ``solvers.solve``.
         progress: Whether to draw a bar on standard error.
 
     Returns:
         Columns by name, which ``pandas.DataFrame`` takes: ``board``; its ``weight``, as given;
-        ``share``, its probability among the rows, given the cards that the ranges hold; player 0's
-        ``equity`` and ``ev``, as in ``hand_table``; the ``exploitability`` in chips; and the
-        frequency of each first action. A total is ``report["share"] @ report["ev"]``.
+        ``share``, its probability among the rows, given the ranges and the line; the ``equity``
+        and ``ev`` of the player to move, as in ``hand_table``; the ``exploitability`` in chips;
+        and each action's frequency. With a line there is also ``line``, and ``reach``, how often
+        it is played on the board. A total is ``report["share"] @ report["ev"]``.
 
     Raises:
         GameError: The spot or a board is malformed or too large, the folder holds another report,
@@ -63,34 +72,52 @@ def board_report(
     # The one place where jaxgames calls on solvers.
     from solvers.boards.report import report_on
 
-    report = report_on(spot, boards, target, folder, solver, iterations, progress)
+    report = report_on(spot, boards, target, folder, solver, iterations, progress, line)
+    columns = report.columns
     report.warn()
-    return report.columns
+    return columns
 
 
 def totals(report: Mapping[str, Any]) -> dict[str, float]:
-    """The mean over the boards of each column from ``equity`` on."""
-    names = [name for name in report if name not in COLUMNS[:3]]
-    return {name: float(np.average(report[name], weights=report["share"])) for name in names}
+    """Over all the boards, each column of numbers after ``share``."""
+    names, share = [name for name in report if name not in (*COLUMNS[:3], "line")], report["share"]
+    # A share holds the reach already.
+    weights = {name: share / report[name] if name == "reach" else share for name in names}
+    return {name: float(np.average(report[name], weights=weights[name])) for name in names}
+
+
+def with_totals(report: Columns) -> Columns:
+    """With a last row for all the boards."""
+    last = {"board": ALL, "weight": report["weight"].sum(), "share": 1.0, **totals(report)}
+    return {name: np.append(own, last.get(name, own[0])) for name, own in report.items()}
+
+
+def heading(report: Columns) -> str:
+    """Whose decision a report shows."""
+    line = report["line"][0] if "line" in report else ""
+    player = len(line.split()) % 2
+    return f"{POSITIONS[player]} (player {player}), " + (
+        f"after {line}" if line else "first to act"
+    )
 
 
 def plot_board_report(report: Mapping[str, Any]) -> "Figure":
-    """Draws the first actions, the EV and the equity on each board, below their totals.
+    """Draws the actions, the EV and the equity on each board, below their totals.
 
     Up to 60 boards are named, in their order. More are grouped by their highest card and sorted by
-    how often player 0 bets, and each is as tall as it is likely.
+    how often the player checks or folds, and each is as tall as it is likely.
 
     Args:
-        report: The columns from ``board_report``, or some of their rows.
+        report: The columns from ``board_report`` or from its command's table, or some rows.
 
     Returns:
         The figure, which has ``savefig``.
     """
     if missing := [name for name in COLUMNS if name not in report]:
         raise GameError(f"this is not from board_report: it has no column {missing[0]!r}")
-    actions = tuple(name for name in report if name not in COLUMNS)
-    names = (*COLUMNS, *actions)
-    columns = {name: np.asarray(report[name]) for name in names}
+    actions = tuple(name for name in report if name not in COLUMNS + OF_LINE)
+    is_board = np.asarray(report["board"]) != ALL
+    columns = {name: np.asarray(report[name])[is_board] for name in report}
     total, cards = totals(columns), BoardList.of(columns["board"]).cards
     is_named = len(cards) <= _MOST_NAMED
     height = 0.24 * len(cards) + 0.2 if is_named else 9
@@ -113,7 +140,7 @@ def plot_board_report(report: Mapping[str, Any]) -> "Figure":
     handles = dict(zip(legend, axes[0].patches, strict=True))
     axes[0].hlines(lines, 0, 1, "white", linewidth=1.5)
     axes[0].set(xlim=(0, 1), ylim=(edges[-1], 0))
-    tops[0].set(title="first action", ylim=(0, 1))
+    tops[0].set(title="actions", ylim=(0, 1))
     tops[0].set_yticks([0.5], [f"all {len(cards):,}"], weight="bold")
 
     longest = (cards[order, :, None] % 4 == np.arange(4)).sum(axis=1).max(axis=1).clip(max=3)
@@ -135,7 +162,7 @@ def plot_board_report(report: Mapping[str, Any]) -> "Figure":
         ax.tick_params(axis="y", which="both", length=0)
     for ax in axes[::2]:
         ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
-    figure.suptitle("Player 0, first to act, by board")
+    figure.suptitle(heading(columns), parse_math=False)
     style: dict[str, Any] = {"ncols": 7, "frameon": False, "markerscale": (30 / size) ** 0.5}
     figure.legend(handles.values(), handles, loc="outside lower center", **style)
     return figure

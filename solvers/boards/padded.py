@@ -18,7 +18,8 @@ from jaxtyping import Array, Int
 
 import jaxgames as jg
 from jaxgames.core.programs import Options, run_compiled
-from jaxgames.poker.kernel.calls import Spot
+from jaxgames.poker.kernel.calls import Measured, Spot, measure
+from jaxgames.poker.measures import AtDeals, at_deals_of
 from jaxgames.policies.weighted import WeightedPolicy, Weights
 from jaxgames.sweeps import Vectors
 from jaxgames.tracing import default_device
@@ -76,24 +77,26 @@ def _largest(*sizes: Any) -> Any:
 
 def solve_padded(
     plan: Plan, padding: Padding, game: jg.Game, stop: threading.Event
-) -> tuple[WeightedPolicy, Progress]:
-    """Where ``solve`` would end, and a policy of which only the first street can be read.
+) -> tuple[WeightedPolicy, AtDeals, Progress]:
+    """A policy of which only the first street can be read, its values, and where ``solve`` ends.
 
     The host starts each block, so that it can ``stop`` after any.
     """
     target = jax.device_put(np.asarray(plan.target, game.dtype))
     spot, problem = padding.spot(game), Problem(None, plan.solver, target=target)
     progress = run_compiled(_start, state=padding.state)
-    how: Any = {"options": padding.options, "donates": True, "opening": padding.opening}
+    how: Any = {"options": padding.options}
     total, block, done = plan.budget.iterations, plan.budget.block, 0
     for until in itertools.chain(range(0, total, block), [total]):
         if stop.is_set():
             raise concurrent.futures.CancelledError
-        progress, opening = run_compiled(_block, progress, spot, problem, until - done, **how)
+        progress = run_compiled(_block, progress, spot, problem, until - done, donates=True, **how)
         if int(progress.status) != Status.RUNNING:
             break
         done = until
-    return WeightedPolicy(Weights(game, opening)), progress._replace(state=None)
+    opening, measured = run_compiled(_end, spot, progress.state, opening=padding.opening, **how)
+    at_deals = at_deals_of(game, jax.device_get(measured))
+    return WeightedPolicy(Weights(game, opening)), at_deals, progress._replace(state=None)
 
 
 def _start(*, state: CompactState) -> Progress:
@@ -102,10 +105,12 @@ def _start(*, state: CompactState) -> Progress:
     return Progress(zeros, jnp.int32(Status.RUNNING), zeros.iteration, values, values.sum())
 
 
-def _block(
-    progress: Progress, spot: Spot, problem: Problem, count: Int[Array, ""], *, opening: int
-) -> tuple[Progress, Vectors]:
+def _block(progress: Progress, spot: Spot, problem: Problem, count: Int[Array, ""]) -> Progress:
     spot = spot.prepared()
     steps = functools.partial(postflop.take_steps, spot)
-    progress = advance(problem, steps, progress, count, functools.partial(postflop.assess, spot))
-    return progress, Vectors(own[:opening] for own in progress.state.average)
+    return advance(problem, steps, progress, count, functools.partial(postflop.assess, spot))
+
+
+def _end(spot: Spot, state: CompactState, *, opening: int) -> tuple[Vectors, Measured]:
+    first_street = Vectors(own[:opening] for own in state.average)
+    return first_street, measure(spot, state.average, normalized=False)

@@ -17,6 +17,7 @@ from jaxgames.poker.runouts import symmetries_of
 from jaxgames.poker.sizes import STREETS, Terms
 from jaxgames.poker.spots import checked_ranges, measure_postflop, postflop
 from jaxgames.poker.targets import nash_conv_target
+from solvers.boards.nodes import FIGURES, first_street, full_line
 from solvers.engine.loop import Budget
 from solvers.protocol.hyperparameters import swept_shapes
 from solvers.protocol.solver import Solver
@@ -37,7 +38,8 @@ class Plan(NamedTuple):
         shapes: One board for each shape of game among them, with the size of that game.
         target: NashConv in chips.
         identity: By aspect, texts for all that decides a board's row.
-        actions: Those at the root.
+        figures: By line, the names of the numbers that are kept.
+        line: The one to show.
     """
 
     spot: dict[str, Any]
@@ -49,10 +51,13 @@ class Plan(NamedTuple):
     budget: Budget
     target: float
     identity: dict[str, str]
-    actions: tuple[str, ...]
+    figures: dict[str, tuple[str, ...]]
+    line: str
 
     @classmethod
-    def of(cls, spot: Any, boards: Any, target: Any, solver: Any, iterations: int | None) -> Self:
+    def of(
+        cls, spot: Any, boards: Any, target: Any, solver: Any, iterations: int | None, line: str
+    ) -> Self:
         """Checks the arguments of ``board_report``."""
         if not isinstance(spot, Mapping):
             raise jg.GameError(
@@ -74,7 +79,7 @@ class Plan(NamedTuple):
                 "a report takes one target, and a solver with one number for each setting"
             )
         budget = checked_budget(game, solver, iterations, target)
-        merged = spot.get("merge_suits", True)
+        merged, tree = spot.get("merge_suits", True), game.structure.tree
         alike = {Postflop.of(listed.cards[k], ranges, merged): listed.names[k] for k in dealt}
         shapes = {board: measure_postflop(board, **spot) for board in alike.values()}
         for footprint in shapes.values():
@@ -89,7 +94,8 @@ class Plan(NamedTuple):
             budget=budget,
             target=float(target),
             identity=_identity(game, ranges, solver, float(target)),
-            actions=game.structure.tree.actions(0),
+            figures={own: FIGURES + tree.actions(node) for own, node in first_street(tree).items()},
+            line=full_line(game, line),
         )
 
     def game(self, board: str) -> Any:

@@ -14,6 +14,7 @@ from jaxgames.errors import GameError
 from jaxgames.io.disk import PathLike, atomic_write, check_writable, naming, read_text
 from jaxgames.poker.boards import standard_name
 from jaxgames.poker.cards import RANKS, SUITS
+from jaxgames.rules.tree import Labels
 
 FORMAT, VERSION = "jaxgames board", 1
 
@@ -24,11 +25,12 @@ class Row(NamedTuple):
     """What is kept of one board's solve.
 
     Attributes:
-        numbers: By name, the report's columns from ``equity`` on.
+        figures: Those of ``figures_by_line``.
         missed: Whether the iterations ran out before the target was reached.
     """
 
-    numbers: dict[str, float]
+    figures: dict[str, dict[str, float]]
+    exploitability: float
     iterations: int
     missed: bool
 
@@ -39,11 +41,13 @@ class Records:
     Args:
         path: The folder.
         identity: By aspect, the texts that all rows of one report share.
-        columns: The names of a row's numbers.
+        figures: By line, the names of a row's figures.
     """
 
-    def __init__(self, path: PathLike, identity: Mapping[str, str], columns: list[str]) -> None:
-        self._folder, self._identity, self._columns = Path(path), identity, columns
+    def __init__(
+        self, path: PathLike, identity: Mapping[str, str], figures: Mapping[str, Labels]
+    ) -> None:
+        self._folder, self._identity, self._figures = Path(path), identity, figures
         with naming(path):
             if self._folder.exists() and not self._folder.is_dir():
                 raise GameError("a report is kept in a folder, and this is a file")
@@ -72,8 +76,13 @@ class Records:
             try:
                 record = json.loads(text)
                 self._check(record)
-                numbers = {name: float(record["numbers"][name]) for name in self._columns}
-                return Row(numbers, int(record["iterations"]), bool(record["missed"]))
+                figures = {
+                    line: {name: float(record["figures"][line][name]) for name in names}
+                    for line, names in self._figures.items()
+                    if not line or line in record["figures"]
+                }
+                gap, count = float(record["exploitability"]), int(record["iterations"])
+                return Row(figures, gap, count, bool(record["missed"]))
             except GameError:
                 raise
             except (ValueError, TypeError, KeyError, RecursionError):

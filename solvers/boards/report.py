@@ -16,9 +16,11 @@ from tqdm import tqdm
 from jaxgames.errors import GameError
 from jaxgames.io.disk import PathLike
 from jaxgames.memory import host_memory
-from jaxgames.poker.hand_tables import Columns, decision_at
-from jaxgames.poker.reports import COLUMNS
+from jaxgames.poker.hand_tables import Columns, NeverReached
+from jaxgames.poker.playing import Play
+from jaxgames.poker.reports import COLUMNS, OF_LINE
 from jaxgames.tracing import default_device
+from solvers.boards.nodes import figures_by_line
 from solvers.boards.padded import Padding, solve_padded
 from solvers.boards.plan import Plan
 from solvers.boards.records import Records, Row
@@ -36,11 +38,19 @@ class Report(NamedTuple):
 
     @property
     def columns(self) -> Columns:
-        numbers = [row.numbers for row in self.rows.values()]
-        first = [*self.rows], [*self.plan.weights.values()], self.plan.shares
-        return dict(zip(COLUMNS, map(np.array, first), strict=False)) | {
-            name: np.array([own[name] for own in numbers]) for name in numbers[0]
-        }
+        line, shares = self.plan.line, dict(zip(self.rows, self.plan.shares, strict=True))
+        rows = []
+        for board, row in self.rows.items():
+            if figures := row.figures.get(line):
+                share, weight = shares[board] * figures["reach"], self.plan.weights[board]
+                first = {"board": board, "weight": weight, "share": share, "line": line}
+                rows.append(first | figures | {"exploitability": row.exploitability})
+        if not rows:
+            raise NeverReached(f"the line {line!r} is never played on these boards")
+        names = dict.fromkeys([*COLUMNS[:3], *OF_LINE, *COLUMNS[3:], *self.plan.figures[line]])
+        shown = [name for name in names if line or name not in OF_LINE]
+        columns = {name: np.array([row[name] for row in rows]) for name in shown}
+        return columns | {"share": columns["share"] / columns["share"].sum()}
 
     @property
     def missed(self) -> list[str]:
@@ -57,6 +67,9 @@ class Report(NamedTuple):
             )
         if undealt := self.plan.undealt:
             sentences.append(f"there is no row for {_some(undealt)}: the ranges cannot be dealt")
+        line = self.plan.line
+        if unplayed := [board for board, row in self.rows.items() if line not in row.figures]:
+            sentences.append(f"there is no row for {_some(unplayed)}: {line!r} is never played")
         return sentences
 
     def warn(self) -> None:
@@ -77,11 +90,12 @@ def report_on(
     solver: Any,
     iterations: int | None,
     progress: bool,
+    line: str,
 ) -> Report:
     """See ``poker.board_report``."""
-    plan, records, rows = Plan.of(spot, boards, target, solver, iterations), None, {}
+    plan, records, rows = Plan.of(spot, boards, target, solver, iterations, line), None, {}
     if folder is not None:
-        records = Records(folder, plan.identity, [*COLUMNS[3:], *plan.actions])
+        records = Records(folder, plan.identity, plan.figures)
         for board in plan.weights:
             row = records.get(board)
             if row and not (row.missed and row.iterations < plan.budget.iterations):
@@ -140,25 +154,20 @@ def _solved(
 
 
 def _row(plan: Plan, padding: Padding | None, board: str, stop: threading.Event) -> Row:
-    game = plan.game(board)
+    game, at_deals = plan.game(board), None
     policy: Any
     end: Any
     if padding:
-        policy, end = solve_padded(plan, padding, game, stop)
+        policy, at_deals, end = solve_padded(plan, padding, game, stop)
     else:
         end = solve(game, plan.solver, plan.budget.iterations, target=plan.target)
         policy = end.policy
     if int(end.status) == Status.DIVERGED:
         raise GameError(f"on the board {board}, the solver's numbers are no longer finite")
-    root = decision_at(game, policy, "")
-    lead = root.weights[0] @ root.play.lead(0, root.deal, root.weights[1][None])[0]
-    numbers = {
-        "equity": float(1 + lead / root.reach(0).sum()) / 2,
-        "ev": end.values.tolist()[0] + plan.pot / 2,
-        "exploitability": float(end.nash_conv) / 2,
-    }
+    play = Play(game, policy)
+    figures = figures_by_line(play, play.at_deals() if at_deals is None else at_deals)
     missed = int(end.status) not in (Status.TARGET_REACHED, Status.TARGET_UNRESOLVED)
-    return Row(numbers | root.frequencies(), int(end.iterations), missed)
+    return Row(figures, float(end.nash_conv) / 2, int(end.iterations), missed)
 
 
 def _devices(plan: Plan) -> list[Any]:

@@ -134,6 +134,7 @@ def _with_boards(parser: argparse.ArgumentParser) -> None:
         help="all, a number of flops to draw, boards such as QsJh2h, or a file of boards",
     )
     add("--seed", type=_whole(0), metavar="S", help="which flops to draw (0)")
+    add("--node", default="", metavar="LINE", help="a decision on the first street, such as check")
     add("--target", type=_gap, default="0.5%", metavar="EPS", help="for each board (0.5%%)")
     add("--iterations", type=_whole(0), metavar="N", help="the most to run on each board")
     add("--solver", help='such as "compact_dcfr(bits=16)"')

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -17,13 +16,14 @@ from solvers.cli.printing import columns, note, print_json
 
 # Without a folder, a report of more boards than this says that nothing is kept.
 _FEW_BOARDS = 10
+_FORMATS = {"weight": ".5g", "share": ".2%", "ev": "z.2f", "exploitability": "z.2%"}
 
 
 def report(arguments: argparse.Namespace) -> None:
     """Solve a spot of hold'em on many boards."""
     # Other commands do not load the poker package.
     from jaxgames.poker.kernel.cpu import missing
-    from jaxgames.poker.reports import totals
+    from jaxgames.poker.reports import totals, with_totals
     from solvers.boards.report import report_on
 
     spot, boards = loading.read_spot(arguments.game), _boards(arguments)
@@ -34,11 +34,11 @@ def report(arguments: argparse.Namespace) -> None:
     if jax.default_backend() == "cpu" and (cause := missing()):
         note(f"this takes the slow path, since {cause}")
     how = arguments.target, arguments.checkpoint, solver, arguments.iterations, not arguments.quiet
-    found = report_on(spot, boards, *how)
+    found = report_on(spot, boards, *how, arguments.node)
     table = found.columns
     try:
         if arguments.table is not None:
-            write_columns(table, arguments.table)
+            write_columns(with_totals(table), arguments.table)
         if arguments.plot is not None:
             save_figure(jg.poker.plot_board_report(table), arguments.plot)
     finally:
@@ -48,7 +48,7 @@ def report(arguments: argparse.Namespace) -> None:
             facts = {"pot": found.plan.pot, "table": lists, "totals": totals(table)}
             print_json(facts | {"missed": found.missed, "notes": found.caveats()})
         else:
-            print(_as_text(found, totals(table), every_row=arguments.table is None))
+            print(_as_text(found, every_row=arguments.table is None))
     for sentence in found.caveats():
         note(f"warning: {sentence}")
 
@@ -90,21 +90,18 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
                 raise jg.GameError(f"{path}: this is an input of the command; name another file")
 
 
-def _as_text(found: Any, total: Mapping[str, float], *, every_row: bool) -> str:
-    table, pot = found.columns, found.plan.pot
+def _as_text(found: Any, *, every_row: bool) -> str:
+    from jaxgames.poker.reports import heading, with_totals
 
-    def cell(name: str, number: float) -> str:
-        if name == "exploitability":
-            return f"{number / pot:z.2%}"
-        return format(number, {"weight": ".5g", "share": ".2%", "ev": "z.2f"}.get(name, "z.1%"))
-
-    last = {"weight": table["weight"].sum(), "share": 1.0, **total}
-    shown = slice(None if every_row else 0)
-    cells = [["board", *table["board"][shown], f"all {len(found.rows):,}"]]
-    for name, number in last.items():
-        texts = [name, *(cell(name, own) for own in table[name][shown]), cell(name, number)]
+    table, pot, missed = with_totals(found.columns), found.plan.pot, set(found.missed)
+    title = f"{heading(table)}. EV is in chips; exploitability is of the first pot, {pot:g}."
+    *boards, last = table.pop("board")
+    table["exploitability"] /= pot
+    shown = slice(None if every_row else -1, None)
+    cells = [["board", *[*boards, f"{last} {len(boards):,}"][shown]]]
+    for name in (name for name in table if name != "line"):
+        texts = [name, *(format(own, _FORMATS.get(name, "z.1%")) for own in table[name][shown])]
         width = max(map(len, texts))
         cells.append([text.rjust(width) for text in texts])
-    cells.append(["", *["missed" * row.missed for row in found.rows.values()][shown], ""])
-    title = f"Player 0, first to act. EV is in chips; exploitability is of the pot of {pot:g}."
+    cells.append(["", *["missed" * (board in missed) for board in (*boards, last)][shown]])
     return f"{title}\n{columns(zip(*cells, strict=True))}"

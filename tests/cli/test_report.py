@@ -23,8 +23,10 @@ def test_text_json_and_files_tell_the_same(report):
     assert (table["board"], table["weight"], facts["missed"]) == (RIVERS, [3, 1], [])
     assert totals["ev"] == pytest.approx(np.dot(table["share"], table["ev"]))
     with open("rows.csv", newline="") as file:
-        header, *rows = csv.reader(file)
+        header, *rows, total = csv.reader(file)
     assert header == list(table)
+    assert total[:3] == ["all", "4", "1"]
+    assert [*map(float, total[3:])] == pytest.approx([*totals.values()])
     np.testing.assert_allclose(np.array(rows)[:, 1:].astype(float).T, [*table.values()][1:])
     assert Path("rows.png").read_bytes().startswith(b"\x89PNG")
     shown = report("boards.csv")
@@ -32,6 +34,15 @@ def test_text_json_and_files_tell_the_same(report):
     assert first[:3] == [RIVERS[0], "3", f"{table['share'][0]:.2%}"]
     assert last[4:6] == [f"{totals['equity']:.1%}", f"{totals['ev']:.2f}"]
     assert "2/2" in shown.err
+
+
+def test_a_node_is_named_in_the_text_and_in_the_picture_of_the_table(report):
+    shown = report("boards.csv", "--node", "x", "--table", "rows.csv").out.splitlines()
+    assert shown[0].startswith("In position (player 1), after check.")
+    assert [line.split()[:2] for line in shown[1:]] == [["board", "weight"], ["all", "2"]]
+    table = np.genfromtxt("rows.csv", None, delimiter=",", names=True, encoding="utf-8")
+    columns = {name.replace("allin", "all-in"): table[name] for name in table.dtype.names}
+    assert poker.plot_board_report(columns).get_suptitle() == "In position (player 1), after check"
 
 
 def test_a_missed_target_is_marked(report):

@@ -46,16 +46,26 @@ def solved(monkeypatch):
     return boards
 
 
-def assert_rows_are_those_of_solving_alone(found, spot, **options):
-    for k, board in enumerate(found["board"]):
+def assert_rows_are_those_of_solving_alone(boards, spot, folder, **options):
+    found = {
+        line: report(boards, spot, folder=folder, line=line, **options) for line in ("", "x", "x b")
+    }
+    for k, board in enumerate(boards):
         game = poker.postflop(board, **spot)
-        result = solvers.solve(game, target="0.5%", **options)
-        table = poker.hand_table(game, result.policy)
-        expected = {name: table["share"] @ table[name] for name in ("equity", "ev")}
-        expected["exploitability"] = float(result.nash_conv) / 2
-        expected |= poker.action_frequencies(game, result.policy)
-        row = {name: found[name][k] for name in list(found)[3:]}
-        assert row == pytest.approx(expected, abs=1e-4)
+        result, reach = solvers.solve(game, target="0.5%", **options), 1
+        for line, columns in found.items():
+            table = poker.hand_table(game, result.policy, line)
+            expected = {name: table["share"] @ table[name] for name in ("equity", "ev")}
+            expected["exploitability"] = float(result.nash_conv) / 2
+            expected |= (frequencies := poker.action_frequencies(game, result.policy, line))
+            if line:
+                assert columns["reach"][k] == pytest.approx(reach, rel=1e-3)
+            row = {name: columns[name][k] for name in list(columns)[5 if line else 3 :]}
+            assert row == pytest.approx(expected, abs=1e-4)
+            reach *= [*frequencies.values()][bool(line)]
+    chances = found[""]["share"] * found["x b"]["reach"]
+    assert totals(found["x b"])["reach"] == pytest.approx(chances.sum())
+    assert found["x b"]["share"] == pytest.approx(chances / chances.sum())
 
 
 @with_kernel
@@ -66,15 +76,14 @@ def assert_rows_are_those_of_solving_alone(found, spot, **options):
         (["Ks8s3s2s", "As7h4d2h"], {"bets": "50%", "rake": "5%", "ranges": ["AA,7h6h", "KQs"]}, 16),
     ],
 )
-def test_padded_boards_get_the_rows_of_solving_each_alone(boards, spot, bits):
+def test_padded_boards_get_the_rows_of_solving_each_alone(boards, spot, bits, tmp_path, solved):
     solver = solvers.CompactDCFR(bits=bits)
-    found = report(boards, SPOT | spot, solver=solver)
-    assert_rows_are_those_of_solving_alone(found, SPOT | spot, solver=solver)
+    assert_rows_are_those_of_solving_alone(boards, SPOT | spot, tmp_path, solver=solver)
+    assert solved == boards
 
 
-def test_without_the_kernel_each_board_is_solved_alone():
-    found = report(RIVERS[:2], solver=solvers.CFRPlus())
-    assert_rows_are_those_of_solving_alone(found, SPOT, solver=solvers.CFRPlus())
+def test_without_the_kernel_each_board_is_solved_alone(tmp_path):
+    assert_rows_are_those_of_solving_alone(RIVERS[:2], SPOT, tmp_path, solver=solvers.CFRPlus())
 
 
 @with_kernel
@@ -198,6 +207,17 @@ def test_a_missed_target_is_reported_until_more_iterations_reach_it(tmp_path, so
     assert solved == RIVERS[:1] * 2
 
 
+def test_a_board_on_which_the_line_is_never_played_has_no_row(tmp_path):
+    report(folder=tmp_path)
+    record = json.loads((file := tmp_path / f"{RIVERS[0]}.json").read_text())
+    del record["figures"]["check"]
+    file.write_text(json.dumps(record))
+    with pytest.warns(UserWarning, match=f"no row for {RIVERS[0]}: 'check' is never played"):
+        assert report(folder=tmp_path, line="x")["board"].tolist() == RIVERS[1:]
+    with pytest.raises(jg.GameError, match="never played on these boards"):
+        report(RIVERS[:1], folder=tmp_path, line="x")
+
+
 def test_a_board_that_cannot_be_dealt_has_no_row():
     boards = [RIVERS[0], "KsKhKcQd2s"]
     with pytest.warns(UserWarning, match="no row for KsKhKcQd2s"):
@@ -215,6 +235,9 @@ def test_a_board_that_cannot_be_dealt_has_no_row():
         ({"spot": SPOT | {"locks": {"1": {"any a": "call"}}}}, "takes no locks"),
         ({"spot": {"pot": 10}}, "missing a required .*argument: 'stack'"),
         ({"target": "0.5"}, "a percentage of the pot"),
+        ({"line": "x x"}, "the line 'x x' ends at none"),
+        ({"line": "x b33%"}, "where the choices are check, all-in"),
+        ({"boards": ["Ks8s3s2h"], "line": "x x 9h"}, "before the next card is dealt"),
         ({"target": -1}, "at least 0"),
         ({"target": [1, 2]}, "one target"),
         ({"solver": solvers.DCFR(gamma=[1, 2])}, "one number for each setting"),
