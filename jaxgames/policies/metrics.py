@@ -118,9 +118,6 @@ def measure_spot(game: Game, policy: Policy) -> tuple[Float[Array, "*batch 2"], 
     policy = checked_policy(game, policy, deferred=not game.batch_shape)
     if isinstance(policy, DeferredPolicy):
         return run_compiled(function, game, vectors_of(game, policy), normalized=False)
-    # Under ``vmap`` it no longer shows that a batch lies on a mesh, where no kernel runs.
-    if any(not jax.typeof(x).sharding.mesh.empty for x in jax.tree.leaves((game, policy))):
-        return evaluate(values_and_gains, game, policy)
     return evaluate(function, game, policy, static=(True,))
 
 
