@@ -19,6 +19,7 @@ from matplotlib.ticker import EngFormatter
 import jaxgames as jg
 import solvers
 from experiments.benchmark.postflop_solvers import SPOT
+from experiments.gpu import flops
 from experiments.gpu.hlo import Program
 from experiments.harness import (
     XLA_PATHS,
@@ -31,6 +32,7 @@ from experiments.harness import (
 )
 from jaxgames.cuda import driver
 from jaxgames.forms.forest import join_games
+from jaxgames.poker.kernel import calls
 from jaxgames.tracing import tuned_for
 from solvers.engine import paths
 from solvers.engine.batch import Batch, flat_batch
@@ -66,6 +68,8 @@ H100 = {
 }
 # Marks a solver's step, so that its loop can be found in the compiled program.
 SCOPE = "solver_step"
+# It is counted only on the kernel, since it takes XLA minutes to compile.
+RAINBOW = "a rainbow flop"
 
 
 def _matrices(*shape: int) -> jg.Game:
@@ -94,6 +98,7 @@ GAMES: dict[str, Callable[[], Any]] = {
     "a tiny turn": lambda: _spot(ranges=["AA,76s", "JTs"], bets="a"),
     "a turn": _spot,
     "a flop": lambda: _spot(board="Td6d5c", bets="50%", raises="a"),
+    RAINBOW: lambda: _spot(**flops.OWN_FLOP),
     "dark hex of 2 × 2": lambda: jg.load("dark_hex(rows=2, columns=2)"),
     "dark hex": lambda: jg.load("dark_hex"),
     "limit hold'em": lambda: jg.load("limit_holdem"),
@@ -137,6 +142,8 @@ CASES = (
     Case("CFR", "Leduc with 30 ranks"),
     Case("CompactDCFR", "a turn"),
     Case("CompactDCFR", "a flop"),
+    Case("CompactDCFR", RAINBOW),
+    Case("CompactDCFR", RAINBOW, {"bits": 16}),
     Case("CFR", "dark hex"),
     # Other solvers.
     *(Case(name, "Leduc") for name in ("PDCFRPlus", "RNaD", "PSRO", "XDO")),
@@ -174,9 +181,11 @@ def run(arguments: argparse.Namespace) -> None:
     # A cache would hide the time to compile.
     jax.config.update("jax_enable_compilation_cache", False)
     experiment, found = Experiment("gpu_dry_run", arguments, ("quick", "only")), {}
+    games = GAMES | {RAINBOW: functools.partial(_spot, **flops.flop_of(arguments.yardstick))}
     for case in cases:
         try:
-            found[case.name] = experiment.cell(case.name, functools.partial(measure, case))
+            work = functools.partial(measure, case, games[case.game])
+            found[case.name] = experiment.cell(case.name, work)
         except Exception:
             traceback.print_exc()
         jax.clear_caches()
@@ -198,15 +207,15 @@ def chosen(parts: Sequence[str], quick: bool) -> list[Case]:
     return [case for case in cases if any(part in case.name for part in parts)]
 
 
-def measure(case: Case) -> dict[str, Counts]:
-    """The counts of a function's "call"; or of a solve by "XLA", and by its "kernel" if any."""
+def measure(case: Case, make: Callable[[], Any]) -> dict[str, Counts]:
+    """The counts of a function's "call"; or of a solve by "XLA", and by a "kernel" or "poker"."""
     method = functools.partial(getattr(solvers, case.method), **case.options)
     with tuned_for(device()):
-        game = GAMES[case.game]()
+        game = make()
         if not isinstance(method.func, type):
             program, facts = compiled(method, game)
             return {"call": facts | program.cost("ENTRY")._asdict()}
-        return solve_counts(game, method(), fallback=not case.quick)
+        return solve_counts(game, method(), fallback=not case.quick and case.game != RAINBOW)
 
 
 def solve_counts(game: Any, solver: solvers.Solver, fallback: bool) -> dict[str, Counts]:
@@ -230,11 +239,18 @@ def _on_kernel(batch: Batch, budget: Budget) -> dict[str, Counts]:
     began, route = time.process_time(), paths.choose(batch)
     if route.path in XLA_PATHS:
         return {}
-    facts = compiled(solve_batch, batch, budget)[1] | {"path": route.path}
+    with mock.patch.object(calls, "learn", jax.named_call(calls.learn, name=SCOPE)):
+        program, facts = compiled(solve_batch, batch, budget)
+    facts |= {"path": route.path}
+    if route.path == "postflop":
+        problem: Any = batch.problems
+        facts |= flops.counts(problem.game, problem.solver.bits, driver.card_of(device()))
+        facts |= program.iteration(SCOPE)._asdict()
     if route.path == "resident":
         kernel = counts(resident.kernel_for(batch, driver.card_of(device())))
         facts |= kernel._asdict() | {"team": str(kernel.team)}
-    return {"kernel": facts | {"seconds": time.process_time() - began}}
+    kind = "poker" if route.path == "postflop" else "kernel"
+    return {kind: facts | {"seconds": time.process_time() - began}}
 
 
 def _on_xla(solver: solvers.Solver, function: Callable, *arguments: Any) -> Counts:
@@ -251,7 +267,7 @@ def compiled(function: Callable, *arguments: Any) -> tuple[Program, Counts]:
     began = time.process_time()
     # A new function, since JAX would reuse its trace of the same one on another path.
     lowered: Any = jax.jit(functools.partial(function)).lower(*shapes)
-    # The resident kernel is launched by a callback, for which a client without a card has no use.
+    # Our kernels are launched by callbacks, for which a client without a card has no use.
     lowered._lowering.compile_args["host_callbacks"] = []
     executable = lowered.compile()
     seconds, sizes = time.process_time() - began, executable.memory_analysis()
@@ -273,12 +289,18 @@ def tables(found: dict[str, dict[str, Counts]]) -> list[Table]:
     work = {"launches": "launches", "bytes moved": "bytes_moved"}
     kernel = {name: name for name in ("path", "team", "registers", "barriers")}
     kernel |= {"bytes spilled": "spilled_bytes", "bytes parked": "parked_bytes"}
+    poker = {"launches": "kernel_launches", "bytes moved": "kernel_bytes"}
+    poker |= {"XLA's launches": "launches", "XLA's bytes": "bytes_moved", "threads": "threads"}
+    poker |= {"registers": "registers", "bytes spilled": "spilled_bytes"}
+    poker |= {"shared memory": "shared_bytes", "blocks a processor": "blocks"}
     return [
         table("The solves that take a kernel", "kernel", kernel),
+        table("One iteration of the kernel for poker", "poker", poker),
         table("One iteration on XLA's path", "XLA", work),
         table("One call, with one turn of each loop whose length is open", "call", work),
     ]
 
 
 def _shown(key: str, value: Any) -> Any:
-    return EngFormatter("B", places=1)(value) if key in ("memory", "bytes_moved") else value
+    is_size = key in ("memory", "bytes_moved", "kernel_bytes", "shared_bytes")
+    return EngFormatter("B", places=1)(value) if is_size else value

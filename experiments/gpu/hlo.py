@@ -35,6 +35,11 @@ class Instruction(NamedTuple):
         """The computations that it runs."""
         return NAME.findall(re.split("control-predecessors=|metadata=", self.attributes)[0])
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether it calls back to launch kernels of our own, of which XLA knows nothing."""
+        return 'custom_call_target="xla_buffer_python' in self.attributes
+
     def is_within(self, scope: str) -> bool:
         """Whether it was traced under that ``jax.named_scope``."""
         return bool(re.search(rf'op_name="[^"]*\b{scope}\b', self.attributes))
@@ -81,7 +86,7 @@ class Program:
                 yield Cost(turns * each.launches, turns * each.bytes_moved)
             elif own.operation in ("fusion", "fusion-start"):
                 yield Cost(1, _moved(self.bodies[own.called[0]]))
-            elif own.operation not in FREE and not own.operation.endswith("-done"):
+            elif own.operation not in FREE and not (own.operation.endswith("-done") or own.is_ours):
                 yield Cost(1, own.size + sum(body[name].size for name in own.operands))
 
 
