@@ -4,6 +4,7 @@ The cases have every form, every family of solvers, and the general-sum concepts
 """
 
 import argparse
+import dataclasses
 import functools
 import importlib.util
 import time
@@ -239,18 +240,25 @@ def _on_kernel(batch: Batch, budget: Budget) -> dict[str, Counts]:
     began, route = time.process_time(), paths.choose(batch)
     if route.path in XLA_PATHS:
         return {}
-    with mock.patch.object(calls, "learn", jax.named_call(calls.learn, name=SCOPE)):
-        program, facts = compiled(solve_batch, batch, budget)
-    facts |= {"path": route.path}
     if route.path == "postflop":
-        problem: Any = batch.problems
-        facts |= flops.counts(problem.game, problem.solver.bits, driver.card_of(device()))
-        facts |= program.iteration(SCOPE)._asdict()
+        return {"poker": _on_poker(batch, budget)}
+    facts = compiled(solve_batch, batch, budget)[1] | {"path": route.path}
     if route.path == "resident":
         kernel = counts(resident.kernel_for(batch, driver.card_of(device())))
         facts |= kernel._asdict() | {"team": str(kernel.team)}
-    kind = "poker" if route.path == "postflop" else "kernel"
-    return {kind: facts | {"seconds": time.process_time() - began}}
+    return {"kernel": facts | {"seconds": time.process_time() - began}}
+
+
+def _on_poker(batch: Batch, budget: Budget) -> Counts:
+    def without_policy(*given: Any) -> Any:
+        """The solve of a large spot leaves its policy in the state."""
+        return dataclasses.replace(solve_batch(*given), policy=None)
+
+    with mock.patch.object(calls, "learn", jax.named_call(calls.learn, name=SCOPE)):
+        program, facts = compiled(without_policy, batch, budget)
+    problem: Any = batch.problems
+    facts |= flops.counts(problem.game, problem.solver.bits, driver.card_of(device()))
+    return facts | program.iteration(SCOPE)._asdict()
 
 
 def _on_xla(solver: solvers.Solver, function: Callable, *arguments: Any) -> Counts:

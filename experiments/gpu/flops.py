@@ -19,7 +19,14 @@ from jaxgames.poker.kernel.plan import FLOAT16, FLOAT32, LEARN, Launch, plan_of
 PERCENT, SECONDS = 0.3, 75
 # The yardstick's folder has this spot beside it. It merges no suits, and none can be merged here.
 ITS_FLOP = "rainbow flop"
-OWN_FLOP = SPOT | {"board": "Td6h5c", "bets": "60%"}
+OWN_FLOP = SPOT | {
+    "board": "Td6h5c",
+    "ranges": [
+        "22+,A2s+,K8s+,Q9s+,J9s+,T8s+,97s+,86s+,75s+,65s,54s,A8o+,KTo+,QTo+,JTo",
+        "JJ-22,AQs-A2s,K2s+,Q4s+,J6s+,T6s+,96s+,85s+,74s+,64s+,53s+,AJo-A5o,K9o+,Q9o+,J9o+,T9o,98o",
+    ],
+    "bets": "60%",
+}
 # What the driver keeps of a processor's shared memory for each block.
 RESERVED_BYTES = 1024
 # An H100 has no more on one processor.

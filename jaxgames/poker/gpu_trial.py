@@ -43,7 +43,8 @@ def fault_of(kind: Any, device: Any, ready: Callable[[], None]) -> str | None:
             Vectors(rng.uniform(*bounds, size).astype(dtype) for size in sizes)
             for bounds, dtype in zip([(-1e-4, 1e-4), (0, 1)], dtypes, strict=True)
         ]
-        expected = _flat(game, jax.jit(_by_sweeps)(game, state))
+        wide = jax.tree.map(lambda x: x.astype(game.dtype), state)
+        expected = _flat(game, jax.jit(_by_sweeps)(game, wide))
         ready()
         spot = calls.Spot.of(jax.device_get(game), "gpu")
         if is_local:
@@ -72,7 +73,7 @@ def _by_sweeps(game: Game, state: list[Vectors]) -> tuple:
     def observe(plan: Any, _: Any, mean: Any) -> tuple:
         return None, mean + (plan - mean) * RATES.step
 
-    game, state = sweeps.prepare(game), jax.tree.map(lambda x: x.astype(game.dtype), state)
+    game = sweeps.prepare(game)
     learned = [sweeps.traverse(game, p, state, lambda x, _: x, learn, observe) for p in range(2)]
     policy = Vectors(sweeps.normalize(game, p, own) for p, own in enumerate(state[1]))
     return learned, gains.values_and_gains(game, policy)

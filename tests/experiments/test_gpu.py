@@ -14,11 +14,12 @@ from experiments.benchmark.peers import cuda_yardstick
 from experiments.benchmark.sections import accelerator
 from experiments.benchmark.session import Session
 from experiments.gpu import __main__ as command
-from experiments.gpu import dry
+from experiments.gpu import dry, flops
 from experiments.gpu.dry import CASES, GAMES
 from experiments.gpu.hlo import Program
 from solvers.engine import paths
 from solvers.registry import FAMILIES, family
+from tests.resident.stand_in import DescribedCard
 
 STEP = 'metadata={op_name="jit(f)/while/body/vmap(step)/add"}'
 # Shortened from what XLA prints: a loop over steps, each of which has a loop of three turns.
@@ -110,6 +111,7 @@ def test_a_time_counts_only_with_the_right_nash_conv(tmp_path, monkeypatch, caps
     for module in (command, accelerator):
         monkeypatch.setattr(module, "capabilities", lambda: {"9.0"})
     monkeypatch.setattr(command, "TEST_SECONDS", 0)
+    monkeypatch.setattr(flops, "time_them", lambda _: True)
     with pytest.raises(SystemExit, match=r"registers.* finds a NashConv of 0\.7"):
         command.main(["--out", str(tmp_path)])
 
@@ -122,6 +124,42 @@ def test_a_time_counts_only_with_the_right_nash_conv(tmp_path, monkeypatch, caps
     assert targets["One Leduc game, an iteration: over the yardstick"] == (pytest.approx(1.2), True)
     assert targets["100,000 Kuhn games × 1,000 iterations: over the yardstick"] == (None, None)
     assert targets["100,000 Kuhn games × 1,000 iterations: over on_chip"][1]
+
+
+def test_flops_are_timed_beside_the_yardstick_and_must_take_the_kernel(tmp_path, monkeypatch):
+    def made_up(function, arguments, seconds):
+        solved.append(arguments[0])
+        path = "plain" if arguments[1] == 16 else "postflop"
+        return {"path": path, "start": 2.0, "seconds": 0.5, "iterations": 100, "share": 0.29}
+
+    solved, folder = [], tmp_path / "yardstick"
+    arguments = harness.argument_parser("").parse_args(["--out", str(tmp_path)])
+    arguments.yardstick = folder
+    with pytest.raises(SystemExit, match=r"cannot read .*spots\.json"):
+        flops.time_them(arguments)
+    for own in (folder, tmp_path / "poker"):
+        own.mkdir()
+    (tmp_path / "poker/spots.json").write_text('{"rainbow flop": {"spot": {"pot": 7}}}')
+    printed = "the tables took 6.0 s\nflop: 0.28% of the pot after 110 iterations, in 0.77 s"
+    (folder / "gpu_flop.py").write_text(f"print({printed!r})")
+    monkeypatch.setattr(flops, "measure_apart", made_up)
+    assert not flops.time_them(arguments)
+    assert solved[1:] == [{"pot": 7}] * 2
+    (path,) = tmp_path.glob("gpu_flops/*/results.json")
+    assert json.loads(path.read_text())["tables"][0]["rows"][-1][2:6] == pytest.approx(
+        [6, 0.77, 110, 7]
+    )
+
+
+@pytest.mark.skipif(bool(dry.driver.missing()), reason="it needs NVIDIA's compiler")
+def test_the_count_of_a_flops_bytes_is_near_the_least_possible(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    game = GAMES[dry.RAINBOW]()
+    found = flops.counts(game, 32, dry.driver.card_of(DescribedCard()))
+    least = 5 * 4 * sum(own.num_sequences for own in game.treeplexes)
+    assert least < found["kernel_bytes"] < 1.25 * least
+    assert found["kernel_launches"] == 10
+    assert found["blocks"] * found["threads"] == 1024
 
 
 def test_the_yardstick_gets_our_games(monkeypatch):
