@@ -37,7 +37,7 @@ def fault_of(kind: Any, device: Any, ready: Callable[[], None]) -> str | None:
     types, is_local = kind
     with jax.enable_x64(types == FLOAT64):
         game, rng = lock(postflop(**SPOT), LOCKS), np.random.default_rng(0)
-        dtypes = (jnp.bfloat16, np.float16) if types == FLOAT16 else (game.dtype, game.dtype)
+        dtypes: Any = (jnp.bfloat16, np.float16) if types == FLOAT16 else (game.dtype, game.dtype)
         sizes = [own.layout.size for own in game.treeplexes]
         state = [
             Vectors(rng.uniform(*bounds, size).astype(dtype) for size in sizes)

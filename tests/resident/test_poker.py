@@ -36,7 +36,7 @@ SPOTS = {
     "a raked river with wide ranges": lambda: random_spot(0, 5, "cdhs", 0.1, 60, **MANY_SIZES),
     "a locked and raked turn": lambda: with_random_locks(random_spot(1, 4, "dh", 0.05), 1),
     "a partly locked river": lambda: partly_locked(random_spot(6, 5, "cdhs", 0, 15, **MANY_SIZES)),
-    "a monotone flop": lambda: random_spot(2, 3, "s", classes=2, bets="a"),
+    "a monotone flop": lambda: random_spot(2, 3, "s", classes=2, bets={"flop": "a", "river": "a"}),
 }
 
 
@@ -97,7 +97,7 @@ def test_sixteen_bits_round_as_on_the_cpu_and_keep_a_nan(card):
 def test_padding_changes_no_bit_even_if_the_slots_then_leave_shared_memory(card, monkeypatch):
     card = card._replace(shared_bytes=30_000)
     monkeypatch.setattr(driver, "card", lambda _: card)
-    game = random_spot(1, 4, "h", 0.05, bets="a")
+    game = random_spot(1, 4, "h", 0.05, classes=3, bets="a")
     spot, state = gpu_spot(game), random_state(game, (np.float32, np.float32))
     small = spot.extent
     more = (tuple(count + 1 for count in own) for own in (small.groups, small.pieces))
@@ -168,6 +168,11 @@ def test_solve_and_nash_conv_take_it_after_a_trial(kernel_first, emulator, monke
     np.testing.assert_allclose([result.nash_conv, gap], expected.nash_conv, 1e-3)
 
 
+def test_a_deep_spot_in_sixteen_bits_passes_its_trial(card, monkeypatch):
+    monkeypatch.setattr(driver, "card", lambda _: card._replace(shared_bytes=30_000))
+    assert trials._fault_of(gpu.trial_of(FLOAT16, is_local=True), jax.devices()[0]) is None
+
+
 def test_a_card_that_fails_its_trial_warns_and_takes_xla(kernel_first, emulator, monkeypatch):
     if not emulator:
         pytest.skip("a real card cannot be told to go wrong")
@@ -191,19 +196,25 @@ def test_explain_says_what_a_card_cannot_take(monkeypatch):
 
 
 @needs_nvrtc
-@pytest.mark.parametrize("capability", [75, 80, 86, 89, 90, 100, 120])
-def test_it_compiles_without_spills(capability, monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("capability", "program"),
+    [
+        *((own, gpu.Program(FLOAT32, learns=True)) for own in (75, 86, 90, 120)),
+        (80, gpu.Program(FLOAT32, learns=False)),
+        (89, gpu.Program(FLOAT16, learns=False)),
+        (100, gpu.Program(FLOAT16, learns=True)),
+    ],
+)
+def test_it_compiles_without_spills(capability, program, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(gpu, "_compiled", gpu._compiled.__wrapped__)
-    others = {75: [(FLOAT16, False)], 90: [(FLOAT32, False), (FLOAT16, True)]}
-    for program in [(FLOAT32, True), *others.get(capability, [])]:
-        made = gpu.Program(*program).compiled(capability)
-        assert (made.spilled_bytes, "warning" in made.report) == (0, False)
-        assert made.registers <= 64
+    made = program.compiled(capability)
+    assert (made.spilled_bytes, "warning" in made.report) == (0, False)
+    assert made.registers <= 64
     assert gpu.ranking(np.dtype("float32"), capability).spilled_bytes == 0
 
     monkeypatch.setattr(driver, "compiled", lambda *_: pytest.fail("it was not kept"))
-    assert gpu.Program(*program).compiled(capability) == made
+    assert program.compiled(capability) == made
 
 
 @needs_cpu_kernel

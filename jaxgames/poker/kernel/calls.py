@@ -167,7 +167,8 @@ def measure(
             found = measure(held, policy, normalized=normalized, players=players)
             return found, found.gains, found.best_at_sites
 
-        found, gains = locks.measured(policy, [own.fixed for own in spot.rules], holding)
+        fixed: list[Numbers] = [own.fixed for own in spot.rules]
+        found, gains = locks.measured(policy, fixed, holding)
         return found._replace(gains=gains)
     nothing, mode = np.zeros(0, spot.dtype), PROBABILITIES if normalized else WEIGHTS
     *_, found, first, second = _sweep(spot, mode, nothing, [nothing, nothing, *policy], players)

@@ -5,6 +5,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Cutting(NamedTuple):
     nodes: float
     align: int
     tasks: int = 1
-    writer: type[Writer] = Writer
+    writer: Callable[..., Writer] = Writer
 
 
 class Extent(NamedTuple):
