@@ -28,7 +28,7 @@ from jaxgames.io.disk import atomic_write
 
 COMMAND = "-P", "-c", f"from {__name__} import main; main()"
 TRIAL_SECONDS = 180
-READY, VERDICT = "XLA has its answer.", "Verdict: "
+READY, VERDICT = "XLA has used the card.", "Verdict: "
 
 
 class Trial(NamedTuple):
@@ -36,8 +36,8 @@ class Trial(NamedTuple):
 
     Attributes:
         title: What a message calls that kind.
-        function: The ``module:name`` of ``fault_of(kind, device, ready)``, which says how the
-            kernel differs from XLA, if it does. It calls ``ready()`` once XLA has its answer.
+        function: The ``module:name`` of ``fault_of(kind, device, ready)``, which says what the
+            kernel gets wrong, if anything. It calls ``ready()`` once XLA has used the card.
         kind: Numbers, which reach that function through JSON.
         packages: Where the kernel's code lies. A verdict holds until that changes.
     """

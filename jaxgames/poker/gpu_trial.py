@@ -1,4 +1,4 @@
-"""The trial of the GPU's kernel on a card: a small spot, by that kernel and by XLA's sweeps."""
+"""The trial of the GPU's kernel on a card: a small spot, by that kernel and in another way."""
 
 import dataclasses
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from jaxgames import sweeps
 from jaxgames.core.game import Game
 from jaxgames.cuda import driver
 from jaxgames.forms.locked.locking import lock
-from jaxgames.poker.kernel import calls, gpu
+from jaxgames.poker.kernel import calls, cpu, gpu
 from jaxgames.poker.kernel.plan import FLOAT16, FLOAT64
 from jaxgames.poker.spots import postflop
 from jaxgames.sweeps import Vectors, gains
@@ -44,7 +44,12 @@ def fault_of(kind: Any, device: Any, ready: Callable[[], None]) -> str | None:
             for bounds, dtype in zip([(-1e-4, 1e-4), (0, 1)], dtypes, strict=True)
         ]
         wide = jax.tree.map(lambda x: x.astype(game.dtype), state)
-        expected = _flat(game, jax.jit(_by_sweeps)(game, wide))
+        if cpu.missing():
+            # This takes far longer, since it must compile.
+            expected = _flat(game, jax.jit(_by_sweeps)(game, wide))
+        else:
+            expected = _flat(game, _by_kernel(calls.Spot.of(jax.device_get(game), "cpu"), wide))
+        state = jax.block_until_ready(jax.device_put(state, device))
         ready()
         spot = calls.Spot.of(jax.device_get(game), "gpu")
         if is_local:
@@ -56,13 +61,14 @@ def fault_of(kind: Any, device: Any, ready: Callable[[], None]) -> str | None:
     tolerance = NARROW_TOLERANCE if types == FLOAT16 else TOLERANCE
     for name, right in expected.items():
         if not np.allclose(found[name], right, 0, tolerance * abs(right).max()):
-            return f"the {name} differ from XLA's"
+            return f"the {name} are wrong"
     return None
 
 
 def _by_kernel(spot: calls.Spot, state: list[Vectors]) -> tuple:
     spot = spot.prepared()
-    learned = [calls.learn(spot, state[0], state[1], RATES, [player]) for player in range(2)]
+    copies = (jax.tree.map(lambda x: x.copy(), state) for _ in range(2))
+    learned = [calls.learn(spot, own[0], own[1], RATES, [p]) for p, own in enumerate(copies)]
     return learned, calls.measure(spot, state[1], normalized=False)[:2]
 
 

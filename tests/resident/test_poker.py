@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import re
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ import jaxgames as jg
 import solvers
 from jaxgames import poker
 from jaxgames.cuda import driver, trials
+from jaxgames.poker import gpu_trial
 from jaxgames.poker.kernel import calls, cpu, gpu
 from jaxgames.poker.kernel.plan import FLOAT16, FLOAT32, LEARN, Extent, Launch
 from jaxgames.sweeps import Vectors
@@ -144,6 +146,8 @@ def kernel_first(emulator, untried_card, monkeypatch):
     monkeypatch.setattr(paths, "BACKENDS", (postflop.BACKEND, *paths.BACKENDS[-2:]))
     if emulator:
         monkeypatch.setitem(calls.MACHINES, "cpu", gpu)
+        # So its trial compares it with XLA, as on a machine without a C++ compiler.
+        monkeypatch.setattr(gpu_trial, "cpu", SimpleNamespace(missing=lambda: "it is replaced"))
     yield
     jax.clear_caches()
 
@@ -179,7 +183,7 @@ def test_a_card_that_fails_its_trial_warns_and_takes_xla(kernel_first, emulator,
     monkeypatch.setattr(trials, "COMMAND", ("-c", "raise SystemExit(1)"))
     text = gpu._text
     monkeypatch.setattr(gpu, "_text", lambda name: text(name).replace("- rake(fold)", ""))
-    with pytest.warns(UserWarning, match="a spot in float32, the regrets differ from XLA's"):
+    with pytest.warns(UserWarning, match="a spot in float32, the regrets are wrong"):
         assert solvers.explain(random_spot(7, 5, "cdhs")).path == "plain"
 
 
