@@ -36,7 +36,8 @@ def fault_of(kind: Any, device: Any, ready: Callable[[], None]) -> str | None:
     """Each player learns once from a random state, whose average is measured too."""
     types, is_local = kind
     with jax.enable_x64(types == FLOAT64):
-        game, rng = lock(postflop(**SPOT), LOCKS), np.random.default_rng(0)
+        game = lock(postflop(**SPOT), LOCKS)
+        rng: Any = np.random.default_rng(0)
         dtypes: Any = (jnp.bfloat16, np.float16) if types == FLOAT16 else (game.dtype, game.dtype)
         sizes = [own.layout.size for own in game.treeplexes]
         state = [
