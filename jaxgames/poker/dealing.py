@@ -141,7 +141,8 @@ class Postflop(CardDeal):
     @functools.cached_property
     def rivers(self) -> list[Int[np.ndarray, " _"]]:
         """Per street, a board of the last street that follows each of its boards."""
-        found = [np.arange(len(self.runouts[-1]))]
+        # In int64, JAX would remember how it converted them under another precision.
+        found = [np.arange(len(self.runouts[-1]), dtype=np.int32)]
         for street in reversed(self.runouts[1:]):
             firsts = np.unique([own.above for own in street], return_index=True)[1]
             found.insert(0, found[0][firsts])

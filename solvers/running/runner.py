@@ -40,6 +40,8 @@ from solvers.solving import (
 # A log file keeps every redraw, so it gets fewer.
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 10.0
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
+# The default budget for a target is seldom used up, so it says nothing of the time that is left.
+_OPEN_FORMAT = "{desc}: {n:,} iterations [{elapsed}{postfix}]"
 
 
 @register_result
@@ -130,7 +132,9 @@ def run(
         if folder:
             now = _resume(chain, folder, now, total)
             interrupt = stack.enter_context(_deferred_interrupt())
-        show = stack.enter_context(_progress_bar(type(solver).__name__, total, now, shown=progress))
+        is_open = target is not None and iterations is None and record_at is None
+        label, form = type(solver).__name__, _OPEN_FORMAT if is_open else _FORMAT
+        show = stack.enter_context(_progress_bar(label, form, total, now, shown=progress))
         # Hosts that share a folder or a batch must pause together, whatever their clocks say.
         good, agreed = now, greatest if folder or not is_visible(now.result) else int
         saved = good
@@ -150,7 +154,9 @@ def run(
 def default_solver(game: Any, checkpoint: PathLike | None) -> Solver:
     """That of ``solve``, unless the folder holds a run that began with another default."""
     began_with = checkpoint is not None and stored_solver(checkpoint)
-    return DEFAULT_SOLVER if began_with == describe(DEFAULT_SOLVER) else checked_solver(game, None)
+    # The command line tracks the play of a game with a rake.
+    others = DEFAULT_SOLVER, dataclasses.replace(DEFAULT_SOLVER, track_play=True)
+    return next((x for x in others if describe(x) == began_with), checked_solver(game, None))
 
 
 def _block(solver: Solver, target: ArrayLike | None) -> int:
@@ -225,7 +231,7 @@ def _passing_note(text: str, *, shown: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _progress_bar(
-    label: str, total: int, start: Snapshot, *, shown: bool | Callable[[float], str]
+    label: str, form: str, total: int, start: Snapshot, *, shown: bool | Callable[[float], str]
 ) -> Iterator[Callable[[Snapshot], None]]:
     """Gives a function that moves a bar on standard error to a snapshot."""
     if not (shown and total):
@@ -238,7 +244,7 @@ def _progress_bar(
         total=total,
         initial=start.rear,
         postfix=_gap(start, shown),
-        bar_format=_FORMAT,
+        bar_format=form,
         mininterval=_TERMINAL_SECONDS if sys.stderr.isatty() else _LOG_SECONDS,
         miniters=1,
         dynamic_ncols=True,

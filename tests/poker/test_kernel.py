@@ -233,6 +233,14 @@ def test_an_exported_program_keeps_to_xla():
     np.testing.assert_allclose(exported.call(game.ranges), gaps(game.ranges), 1e-4)
 
 
+def test_one_structure_serves_both_precisions():
+    for wide in False, True:
+        with jax.enable_x64(wide):
+            game = random_spot(8, 4, "cdhs")
+            weights = jax.eval_shape(sweeps.prepare, game).operator.prior.weights
+            assert weights[1][0].dtype == (np.float64 if wide else np.float32)
+
+
 def test_other_solvers_and_meshes_keep_to_xla():
     game = random_spot(8, 4, "cdhs")
     route = solvers.explain(game, solvers.CFR())
