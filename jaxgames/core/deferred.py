@@ -23,7 +23,10 @@ class DeferredPolicy(Sequence[Float[Array, "I A"]]):
     """
 
     def __init_subclass__(cls) -> None:
-        jax.tree_util.register_pytree_node(cls, lambda own: (own, None), lambda _, x: tuple(x))
+        def as_tuple(_: None, arrays: Any) -> Any:
+            return tuple(arrays)
+
+        jax.tree_util.register_pytree_node(cls, lambda own: (tuple(own), None), as_tuple)
 
     @property
     @abc.abstractmethod
