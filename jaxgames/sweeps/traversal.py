@@ -86,13 +86,15 @@ def traverse(
     return state
 
 
-def steering(game: Game, player: int, regret: Vectors) -> Callable[[Vectors], Vectors]:
+def steering(
+    game: Game, player: int, regret: Vectors
+) -> tuple[Vectors, Callable[[Vectors], Vectors]]:
     """Keeps a game's frequency locks under regret matching, and does nothing if it has none.
 
-    Call it before ``traverse`` updates the player's regrets, and what it returns on the new ones.
+    It gives the regrets that ``traverse`` is to update, and what to call on the new ones.
     """
     locks = getattr(operator_of(game), "frequency_locks", None)
-    return locks.steering(player, regret) if locks else lambda new: new
+    return locks.steering(player, regret) if locks else (regret, lambda new: new)
 
 
 def values_in_pieces(game: Game, player: int, policies: Sequence[Vector]) -> list[Array] | None:

@@ -139,7 +139,7 @@ class CompactDCFR(TabularSolver):
             return None, _rounded(new, average.dtype, dither)
 
         for player in range(game.num_players):
-            steer = steering(game, player, vectors[0])
+            vectors[0], steer = steering(game, player, vectors[0])
             vectors = sweeps.traverse(
                 game, player, vectors, lambda regret, _: regret, learn, observe
             )

@@ -18,6 +18,7 @@ from jaxgames.sweeps.vectors import Vectors
 from jaxgames.tracing import varying
 
 AtSites = Float[Array, "_ A H *L"]
+Steer = Callable[[Vectors], Vectors]
 PerPlayer = Float[Array, "2 *L"]
 # Under the locks that it is given, a pass finds the values in any form; each player's gain; and at
 # the player's sites each action's counterfactual value, under a best response from then on.
@@ -39,12 +40,13 @@ class FrequencyLocks(NamedTuple):
     def of(cls, game: Any) -> Self:
         return cls((Prices.of(game, 0), Prices.of(game, 1)), game.base.stakes.max())
 
-    def steering(self, player: int, regret: Vectors) -> Callable[[Vectors], Vectors]:
-        """Call it before a player's regrets are updated, and what it returns on the new ones."""
+    def steering(self, player: int, regret: Vectors) -> tuple[Vectors, Steer]:
+        """The regrets to update for a player, and what to call on the new ones."""
         own = self.players[player].skeleton
         if not own.sites:
-            return lambda new: new
-        before = self._on_skeletons(regret)
+            return regret, lambda new: new
+        # Otherwise XLA copies all the regrets, to read these few after the update in place.
+        before, regret = lax.optimization_barrier((self._on_skeletons(regret), regret))
 
         def steered(locks: Self, before: Sequence[Vector], new: Vector) -> Vector:
             other_plan = locks.players[1 - player].plan(before[1 - player])
@@ -56,7 +58,7 @@ class FrequencyLocks(NamedTuple):
             found = take(found, used).astype(vector.dtype)
             return new.updated(player, vector.at[own.slots[used]].set(found, unique_indices=True))
 
-        return steer
+        return regret, steer
 
     def corrected_rows(self, rows: Sequence[Float[Array, "_ _"]]) -> list[Float[Array, "_ _"]]:
         """The skeletons' rows of one policy, changed a little so that they meet every quota."""
@@ -119,7 +121,7 @@ class FrequencyLocks(NamedTuple):
         """Each site and hand on the skeleton, and its row there."""
         own = self.players[player]
         sites = own.structure.sites[player]
-        row = np.append(position_in(own.skeleton.rows, sites.rows), -1)[sites.members]
+        row = np.r_[position_in(own.skeleton.rows, sites.rows), -1][sites.members]
         return *np.nonzero(row >= 0), row[row >= 0]
 
     def _on_skeletons(self, vectors: Sequence[Vector]) -> list[Vector]:

@@ -142,7 +142,7 @@ def learn(
     if locks := spot.frequency_locks:
         plain = dataclasses.replace(spot, frequency_locks=None)
         for player in players:
-            steer = locks.steering(player, regret)
+            regret, steer = locks.steering(player, regret)
             regret, average = learn(plain, regret, average, rates, [player])
             regret = steer(regret)
         return regret, average
