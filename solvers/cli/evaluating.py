@@ -76,6 +76,8 @@ def _count_to_list(game: jg.Game, arguments: argparse.Namespace) -> int:
         return arguments.top
     if arguments.policy is None or arguments.plot is not None or poker.looks_at_node(arguments):
         return 0
+    if getattr(game, "frequencies", ()):  # No best response says what an infoset loses.
+        return 0
     if not can_list_names(game):
         note("this game is large, so only --top N lists the infosets that lose most")
         return 0

@@ -19,6 +19,7 @@ from jaxgames.io.policies import check_policy_path
 from solvers import registry
 from solvers.protocol.hyperparameters import swept_shapes
 from solvers.running.checkpoints import HEADER, latest_iteration
+from solvers.running.runner import default_solver
 from solvers.solving import checked_solver
 
 SOLVERS: Any = collections.ChainMap({"lp": solvers.linear_program}, registry.SOLVERS)  # type: ignore[arg-type]
@@ -50,7 +51,7 @@ def compiled(game: Any, what: str) -> jg.Game:
     return game
 
 
-def build_solver(spec: str | None, game: Any) -> Any:
+def build_solver(spec: str | None, game: Any, checkpoint: str | None = None) -> Any:
     """A ``Solver``; or for ``lp``, a function from a game to its result."""
     if not isinstance(game, jg.Game):
         name = spec and specification.parse(spec).name
@@ -59,7 +60,7 @@ def build_solver(spec: str | None, game: Any) -> Any:
                 f"{game.name} is too large to compile, so it needs a learner such as --solver nfsp"
             )
     if spec is None:
-        return _tracking(checked_solver(game, None), game)
+        return _tracking(checked_solver(game, default_solver(game, checkpoint)), game)
     if (call := specification.parse(spec)).name == "lp":
         if call.args or call.kwargs:
             raise jg.GameError("the solver lp takes no arguments")

@@ -33,7 +33,7 @@ def solve(arguments: argparse.Namespace) -> None:
         concepts.solve_for_concept(arguments)
         return
     game = inputs.load_game(arguments)
-    solver = inputs.build_solver(arguments.solver, game)
+    solver = inputs.build_solver(arguments.solver, game, arguments.checkpoint)
     name = arguments.solver or _name_of(solver)
     arguments.target = checked_target(game, arguments.target)
     _check_outputs(game, solver, arguments)

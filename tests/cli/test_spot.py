@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 
 import jaxgames as jg
@@ -12,7 +13,7 @@ from jaxgames.core import policy_checks
 from jaxgames.forms.public.game import PublicGame
 from jaxgames.io.disk import read_npz
 from jaxgames.poker.kernel import cpu
-from solvers.cli import solving
+from solvers.cli import evaluating, solving
 from solvers.cli.reports import RunFailed
 from solvers.engine import paths
 
@@ -164,3 +165,22 @@ def test_bad_input_is_refused_before_the_run(jaxgames, arguments, message):
     status, out, err = jaxgames("solve", *arguments)
     assert (status, out) == (2, "")
     assert message in err
+
+
+def test_a_river_resumes_with_the_default_solver_of_the_release(jaxgames):
+    river = "postflop('Ah8h3h2c2d', pot=10, stack=5, ranges=['AA,65s', '88'], rake=0.05)"
+    command = "solve", river, "--checkpoint", "run", "--json", "--iterations"
+    jaxgames(*command, 1, "--solver", "pdcfr_plus(alpha=2.3, gamma=3, prediction=0.15)")
+    assert jaxgames(*command, 2).json["solver"] == "pdcfr_plus"
+
+
+def test_a_policy_is_measured_under_a_frequency_lock_without_a_list_of_losses(
+    jaxgames, monkeypatch
+):
+    Path("lock.json").write_text('{"1": {"any x x any a": {"overall": {"fold": 0.5}}}}')
+    jg.save_policy(game := jg.load("spot.toml"), jg.uniform_policy(game), "p.json")
+    # Measuring such a game compiles for seconds, and has its own tests.
+    monkeypatch.setattr(evaluating, "_totals", lambda *_: np.zeros((2, 2)))
+    monkeypatch.setattr(evaluating.poker, "poker_report", lambda *_: ([], {}))
+    facts = jaxgames("eval", "spot.toml", "p.json", "--lock", "lock.json", "--json").json
+    assert facts["worst_infosets"] == []
