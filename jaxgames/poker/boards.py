@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 
 from jaxgames.errors import GameError
 from jaxgames.games.arguments import whole_number
+from jaxgames.io.spreadsheet import read_rows
 from jaxgames.poker.cards import (
     CARD_NAMES,
     HANDS,
@@ -22,15 +23,25 @@ from jaxgames.poker.cards import (
     format_cards,
     parse_board,
     parse_cards,
+    with_suit_letters,
 )
+
+# A line of a file, and the texts of a board and of its weight.
+Entry = tuple[int, str, str | None]
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _BOARDS_AT_ONCE = 512
 
-_CARD = f"[{RANKS}][{SUITS}]"
+_CARD = f"(?:10|[{RANKS}])[{SUITS}]"
 _NEXT_BOARD = re.compile(rf"(?<![\s,;])[\s,;]++(?=(?:{_CARD}){{3}})", re.I)
 _WEIGHT = re.compile(r"(?<![\s:,;=])[\s:,;=]++([-+]?[.\d][-+.,\de]*+)\Z", re.I)
 _HEADER = re.compile(r"(?:board|flop)s?(?:\W+weights?)?", re.I)
+_HEADER_OF_TABLE = re.compile(
+    r'^(?!#)(?:.*[,;\t])?[" ]*+(?:board|flop)s?[" ]*+(?:[,;\t]|$)', re.I | re.M
+)
+_COLUMNS = re.compile("(?:board|flop)s?", re.I), re.compile("weights?", re.I)
+# In the place of a board, it marks a table's row of totals.
+ALL = "all"
 
 
 def flops(sample: int | None = None, *, seed: int = 0) -> dict[str, float]:
@@ -74,15 +85,11 @@ def _sampled(weights: Mapping[str, float], size: int, seed: int) -> dict[str, fl
 
 
 def parse_boards(text: str) -> list[str] | dict[str, float]:
-    """Reads boards as people list them: ``QsJh2h`` or ``QsJh2h:1.5``, on one line or on many."""
-    entries: list[tuple[int, str, str | None]] = []
-    for number, line in enumerate(text.splitlines(), 1):
-        line = line.partition("#")[0].replace('"', "").strip().strip(",;").strip()
-        if not line or _HEADER.fullmatch(line):
-            continue
-        for entry in _NEXT_BOARD.split(line):
-            weight = _WEIGHT.search(entry)
-            entries.append((number, entry[: weight and weight.start()], weight and weight[1]))
+    """Reads boards as people list them: ``QsJh2h`` or ``QsJh2h:1.5``, on one line or on many.
+
+    A table may have other columns too, if its header names ``board`` and any ``weight``.
+    """
+    entries = _in_table(text) or _in_list(with_suit_letters(text))
     found: dict[str, float] = {}
     for number, board, written in entries:
         try:
@@ -95,6 +102,38 @@ def parse_boards(text: str) -> list[str] | dict[str, float]:
             place = f"line {number}: " if entries[-1][0] > 1 else ""
             raise GameError(f"{place}{error}") from None
     return found if entries and entries[0][2] is not None else list(found)
+
+
+def _in_list(text: str) -> list[Entry]:
+    entries: list[Entry] = []
+    for number, line in enumerate(text.splitlines(), 1):
+        line = line.partition("#")[0].replace('"', "").strip().strip(",;").strip()
+        if not line or _HEADER.fullmatch(line):
+            continue
+        for entry in _NEXT_BOARD.split(line):
+            weight = _WEIGHT.search(entry)
+            entries.append((number, entry[: weight and weight.start()], weight and weight[1]))
+    return entries
+
+
+def _in_table(text: str) -> list[Entry]:
+    """Nothing without a header of several columns. What stands above that is a title."""
+    rows = iter(read_rows(text)[0] if _HEADER_OF_TABLE.search(text) else ())
+    for header in rows:
+        cells = [*filter(None, header.cells)]
+        if len(cells) > 1 and any(map(_COLUMNS[0].fullmatch, cells)) and cells[0][0] != "#":
+            break
+    else:
+        return []
+    places = [[k for k, cell in enumerate(header.cells) if own.fullmatch(cell)] for own in _COLUMNS]
+    entries = []
+    for row in rows:
+        if any(row.cells[len(header.cells) :]):
+            raise row.error(len(header.cells), "the header has no name for this column")
+        board, weight = ("".join(row.cells[own[0] : own[0] + 1] if own else ()) for own in places)
+        if board.lower() not in (ALL, "total") and not row.cells[0].startswith("#"):
+            entries.append((row.line, board, weight or None))
+    return entries
 
 
 def _number(text: str) -> float:

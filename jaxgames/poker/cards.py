@@ -20,6 +20,7 @@ from jaxgames.tracing import is_visible
 
 RANKS = "23456789TJQKA"
 SUITS = "cdhs"
+_SIGNS = str.maketrans("♣♦♥♠♧♢♡♤", 2 * SUITS, "\ufe0f\ufeff")
 # A card is the number 4 * rank + suit.
 CARD_NAMES = tuple(rank + suit for rank in RANKS for suit in SUITS)
 # From AsAh down to 2d2c.
@@ -28,17 +29,23 @@ HAND_NAMES = tuple(CARD_NAMES[high] + CARD_NAMES[low] for high, low in HANDS.tol
 HAND_OF = hand_of_cards(HANDS)
 
 
+def with_suit_letters(text: str) -> str:
+    """In place of the signs of the suits."""
+    return text.translate(_SIGNS)
+
+
 def parse_cards(text: str) -> Int[np.ndarray, " cards"]:
     """Reads cards such as ``"KhTc7d"`` as the numbers ``4 * rank + suit``.
 
-    Ranks are ``23456789TJQKA`` and suits ``cdhs``, in either case. Spaces and commas are skipped.
+    Ranks are ``23456789TJQKA`` and suits ``cdhs``, in either case. A ten may be ``10``, and a
+    suit its sign. Spaces and commas are skipped.
 
     Raises:
         GameError: A card is malformed or repeated.
     """
     if not isinstance(text, str):
         raise GameError(f"cards are written as text such as 'KhTc7d', not as {text!r}")
-    letters = "".join(text.replace(",", " ").split())
+    letters = "".join(with_suit_letters(text).replace("10", "T").replace(",", " ").split())
     cards: list[int] = []
     for start in range(0, len(letters), 2):
         written = letters[start : start + 2]

@@ -162,7 +162,9 @@ class Lines:
         """The player's hands in a range, and the line after it."""
         hands, rest = _hands_and_line(pattern)
         if ":" in hands or "[" in hands or not (chosen := parse_range(hands) > 0).any():
-            raise GameError(f"{pattern!r} must start with hands, and without weights")
+            raise GameError(
+                f"{pattern!r} must start with hands without weights, such as 'QQ+' or 'any'"
+            )
         node, cards = self.read(rest)
         if (mover := self.structure.tree.player[node]) != player:
             raise GameError(f"in {pattern!r} it is player {mover} who moves, not player {player}")
@@ -277,13 +279,8 @@ class PostflopNames(Names):
 
     @functools.cached_property
     def treeplexes(self) -> Sequence[PublicTreeplex]:
-        boards = self.lines.boards
-
-        def dealt(street: int, board: int) -> list[str]:
-            return [CARD_NAMES[card] for card in boards[street][board, boards[0].shape[1] :]]
-
         return [
-            PublicTreeplex(own.tree, own.order, [HAND_NAMES[hand] for hand in hands], dealt)
+            PublicTreeplex(own.tree, own.order, [HAND_NAMES[hand] for hand in hands], self._dealt)
             for own, hands in zip(self.structure.treeplexes, self.lines.hands, strict=True)
         ]
 
@@ -302,6 +299,10 @@ class PostflopNames(Names):
 
     def select(self, player: int, pattern: str) -> Sequence[int]:
         return self.lines.select(player, pattern)
+
+    def _dealt(self, street: int, board: int) -> list[str]:
+        boards = self.lines.boards
+        return [CARD_NAMES[card] for card in boards[street][board, boards[0].shape[1] :]]
 
     @functools.cached_property
     def _rows(self) -> list[dict[str, int]]:

@@ -12,6 +12,7 @@ from jaxtyping import Float
 
 from jaxgames.errors import GameError
 from jaxgames.forms.public.structure import PublicStructure, Tables
+from jaxgames.poker.cards import with_suit_letters
 from jaxgames.poker.sizes import (
     ALL_IN,
     MOST_ROUNDING,
@@ -38,7 +39,6 @@ _VERBS = {word: verb for verb, words in _SPELLINGS.items() for word in words.spl
 _PASSIVE = ("check", "call", "fold")
 
 _MOVE = re.compile(r"([a-z]*)(?:([0-9]+\.?[0-9]*|\.[0-9]+)([%x]?))?")
-_SUITS = str.maketrans("♣♦♥♠♧♢♡♤", "cdhscdhs", "\ufe0f\ufeff")
 _GAP = r"[\s;:/|>→_()\[\]–—-]"
 _CARD = r"[2-9TJQKA][cdhs]"
 # In this order they leave one word for each move, and one for the cards of each deal.
@@ -60,7 +60,7 @@ _REWRITES = [
 
 def split_line(line: str) -> list[str]:
     """The moves and cards of a line. Cards that commas join are one word: a choice among them."""
-    line = line.translate(_SUITS)
+    line = with_suit_letters(line)
     for pattern, replacement in _REWRITES:
         line = pattern.sub(replacement, line)
     return line.split()

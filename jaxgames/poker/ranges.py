@@ -10,7 +10,15 @@ from jaxtyping import Bool, Float
 
 from jaxgames.errors import GameError
 from jaxgames.forms.public.deals import Deck
-from jaxgames.poker.cards import CARD_NAMES, HANDS, RANKS, SUITS, blocked_by, parse_cards
+from jaxgames.poker.cards import (
+    CARD_NAMES,
+    HANDS,
+    RANKS,
+    SUITS,
+    blocked_by,
+    parse_cards,
+    with_suit_letters,
+)
 
 ANY_HAND = "any"
 _DECK = Deck(CARD_NAMES, len(SUITS), hand_size=2)
@@ -19,7 +27,7 @@ _HIGH, _LOW = (HANDS // 4).T
 _HIGH_SUIT, _LOW_SUIT = (HANDS % 4).T
 _CLASS = re.compile(f"([{RANKS}])([{RANKS}])([so]?)", re.IGNORECASE | re.ASCII)
 _HAND = re.compile(f"([{RANKS}][{SUITS}]){{2}}", re.IGNORECASE | re.ASCII)
-_TYPOGRAPHY = str.maketrans("♣♦♥♠♧♢♡♤–−", "cdhscdhs--", "\ufe0f\ufeff")
+_DASHES = str.maketrans("–−", "--")
 _ENTRY = re.compile(r"\[[^\[\]]*\]|[^\s,;\[]+|\[")
 # What may be a weight with a decimal comma. In "AA:0,75" the 75 may also be a hand.
 _COMMA_WEIGHT = re.compile(r":(?:[0-9]+,[0-9]+%|1,0+|0,([0-9]+))(?![^\s,;\[])")
@@ -98,7 +106,7 @@ def _called(text: str) -> str:
 
 def _entries(text: str) -> list[str]:
     """The entries and the brackets of weights, with a decimal point in each weight."""
-    plain = " ".join(text.translate(_TYPOGRAPHY).split())
+    plain = " ".join(with_suit_letters(text).translate(_DASHES).split())
     if plain.startswith("{") and plain.endswith("}"):
         plain = plain[1:-1]
     plain = re.sub(r" ?([-:]) ?| ([+%])", lambda match: match[1] or match[2], plain)

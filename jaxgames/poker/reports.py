@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from jaxgames.errors import GameError
 from jaxgames.io.disk import PathLike
 from jaxgames.plotting.figures import new_figure
-from jaxgames.poker.boards import BoardList
+from jaxgames.poker.boards import ALL, BoardList
 from jaxgames.poker.cards import RANKS, format_board
 from jaxgames.poker.grid import POSITIONS, action_colours
 from jaxgames.poker.hand_tables import Columns
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 COLUMNS = ("board", "weight", "share", "equity", "ev", "exploitability")
 # A report on a line has these too.
 OF_LINE = ("line", "reach")
-# In the place of a board, it marks the row of totals.
-ALL = "all"
 
 _MOST_NAMED = 60
 # By the length of the board's longest suit.

@@ -27,6 +27,10 @@ class SavedPolicy(DeferredPolicy):
     def __init__(self, tables: Sequence[StreamedArray], dtype: np.dtype) -> None:
         self._tables, self._dtype = tables, dtype
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process cannot be sure to find the same file.
+        return tuple, (list(self),)
+
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         return tuple(table.shape for table in self._tables)

@@ -34,6 +34,7 @@ def test_text_json_and_files_tell_the_same(report):
     assert first[:3] == [RIVERS[0], "3", f"{table['share'][0]:.2%}"]
     assert last[4:6] == [f"{totals['equity']:.1%}", f"{totals['ev']:.2f}"]
     assert "2/2" in shown.err
+    assert report("rows.csv").out == shown.out
 
 
 def test_a_node_is_named_in_the_text_and_in_the_picture_of_the_table(report):

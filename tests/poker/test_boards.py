@@ -68,6 +68,9 @@ def test_weights_times_deals_are_the_chances_of_dealing_hands_first():
     [
         "QsJh2h Ks7d2c",
         "qsjh2h,KS7D2C,",
+        "Q♠J♥2♥ K♠️7♦️2♣️",
+        "# Flops, boards\nQsJh2h\nKs7d2c",
+        "My flops\nBoard;Note\nQsJh2h;wet\nKs7d2c;",
         "# Two flops\r\nQs Jh 2h\r\n\r\n Ks,7d,2c  # dry\r\n",
         'board\n"QsJh2h";\n"Ks7d2c";',
     ],
@@ -82,11 +85,17 @@ def test_lists_are_read_as_people_write_them(text):
         "QsJh2h:1.5\nKs7d2c:2",
         "QsJh2h:1.5, Ks7d2c:2",
         "Flop,Weight\nQsJh2h,1.5\nKs7d2c,2e0",
+        ",weight,board,ev\n0,1.5,QsJh2h,3\n1,2,Ks7d2c,4\n2,3.5,all,3.6",
+        "sep=;\nboard;weight\nQs Jh 2h;1.5\nKs,7d,2c;2\nTotal;3.5",
         "Qs Jh 2h\t1.5\nKs 7d 2c 2",
     ],
 )
 def test_weights_are_read_as_people_write_them(text):
     assert parse_boards(text) == {"QsJh2h": 1.5, "Ks7d2c": 2}
+
+
+def test_a_ten_may_be_written_in_digits():
+    assert parse_boards("10s9h2c:10 10d10h2c:110") == {"Ts9h2c": 10, "TdTh2c": 110}
 
 
 @pytest.mark.parametrize(
@@ -97,6 +106,7 @@ def test_weights_are_read_as_people_write_them(text):
         ("QsJh2h;1,5", "one weight after a board, as in QsJh2h:1.5, not '1,5'"),
         ("QsJh2h:1\nQsJh2h:2", "line 2: the board QsJh2h is listed twice"),
         ("QsJh2h:-1", "weight of QsJh2h must be a positive number"),
+        ("board,weight\nQsJh2h,1,5", "line 2, column 3: the header has no name"),
         ("QsJh", "a board has 3, 4 or 5 cards"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import pickle
 import weakref
 import zipfile
 from pathlib import Path
@@ -289,3 +290,11 @@ def test_a_river_is_a_solve_too_and_a_plain_policy_is_none(tmp_path):
     for plain in (path, Path(__file__).parent / "released" / "merged_policy.npz"):
         with pytest.raises(jg.GameError, match="also needs its game"):
             jg.load_solve(plain)
+
+
+def test_a_solve_that_has_been_studied_can_be_pickled(saved):
+    game, policy = jg.load_solve(saved("locked")[2])
+    names, table = game.infosets(0), poker.hand_table(game, policy, "x b")
+    game, policy = pickle.loads(pickle.dumps((game, policy)))
+    assert game.infosets(0) == names
+    np.testing.assert_allclose(poker.hand_table(game, policy, "x b")["ev"], table["ev"], atol=1e-3)
