@@ -71,7 +71,7 @@ def play(episodes):
         ),
         (lambda: jg.stack([KUHN] * 10**6), "1,000,000 games"),
         (lambda: jg.uniform_policy(HEX.with_payoffs(many(10**6, 2, 3))), "1,000,000 games"),
-        (lambda: jg.lock(HEX.with_payoffs(many(10**6, 2, 3)), {}), "1,000,000 games"),
+        (lambda: jg.lock(HEX.with_payoffs(many(10**6, 2, 3)), ["uniform"] * 2), "1,000,000 games"),
         (lambda: jg.random_normal_form(jax.random.key(0), [2] * 2000), "a normal form with"),
         (lambda: play(10**12), "1,000,000,000,000 episodes of 3 steps"),
         (lambda: jax.jit(play, static_argnums=0)(10**12), "1,000,000,000,000 episodes"),

@@ -52,7 +52,7 @@ class Coefficients(NamedTuple):
     positive: Float[Array, "*L"]
     negative: Float[Array, "*L"]
     weight: Float[Array, "*L"]
-    dither: UInt32[Array, "*L"]
+    dither: UInt32[Array, "..."]
 
 
 class CompactDCFR(TabularSolver):
@@ -120,7 +120,9 @@ class CompactDCFR(TabularSolver):
         if self.restart:
             age -= jnp.where(done > 0, 1 << ((31 - lax.clz(done)) & ~1), 0)
         weight = next_weight(rule, jnp.where(age > 0, state.weight, 0), age)
-        dither = (done.astype(jnp.uint32) * _GOLDEN + 2**15) % 2**16
+        dither = jnp.uint32(2**15)
+        if self.bits == 16:
+            dither = (dither + done.astype(jnp.uint32) * _GOLDEN) % 2**16
         positive, negative = (discount(own, done, dtype) for own in (self.alpha, self.beta))
         return Coefficients(positive, negative, weight, dither)
 
