@@ -12,6 +12,7 @@ from jax.sharding import Mesh
 from jaxtyping import ArrayLike, PRNGKeyArray, Shaped
 
 import jaxgames as jg
+from jaxgames.core.abilities import is_spot
 from jaxgames.errors import kind_of
 from jaxgames.tracing import is_traced, is_visible, nan_unless, tuned_for
 from solvers.engine.batch import Batch, flat_batch, unflattened
@@ -107,8 +108,8 @@ def checked_solver(game: Any, solver: Any) -> Solver:
     if solver is None:
         if isinstance(game, jg.Game):
             # Only that solver holds a player to locked frequencies.
-            is_spot = getattr(game.unlocked, "is_spot", False) or getattr(game, "frequencies", ())
-            return DEFAULT_FOR_SPOTS if is_spot else DEFAULT_SOLVER
+            has_frequencies = getattr(game, "frequencies", ())
+            return DEFAULT_FOR_SPOTS if is_spot(game) or has_frequencies else DEFAULT_SOLVER
         raise jg.GameError("an environment has no default solver; name a learner, such as NFSP()")
     if not isinstance(solver, Solver):
         raise TypeError(f"expected a solver such as solvers.CFR(), not {solver!r}")

@@ -2,7 +2,6 @@
 
 import contextlib
 import queue
-import sys
 import threading
 import warnings
 from collections.abc import Generator, Sequence
@@ -25,6 +24,7 @@ from solvers.boards.padded import Padding, solve_padded
 from solvers.boards.plan import Plan
 from solvers.boards.records import Records, Row
 from solvers.protocol.result import Status
+from solvers.running.pacing import redraw_seconds
 from solvers.solving import solve
 
 _MOST_NAMED = 5
@@ -108,8 +108,7 @@ def report_on(
         initial=len(rows),
         unit="board",
         disable=not (progress and left),
-        # A log file keeps every redraw, so it gets fewer.
-        mininterval=0.1 if sys.stderr.isatty() else 10,
+        mininterval=redraw_seconds(),
         miniters=1,
         smoothing=0,
         dynamic_ncols=True,

@@ -7,11 +7,12 @@ from typing import Any
 import jax
 
 import jaxgames as jg
-from jaxgames import loading, specification
+from jaxgames import loading
 from jaxgames.io.disk import check_output, naming, read_text
 from jaxgames.io.spreadsheet import write_columns
 from jaxgames.plotting.figures import save_figure
 from solvers import registry
+from solvers.cli.inputs import named_solver
 from solvers.cli.printing import columns, note, print_json
 
 # Without a folder, a report of more boards than this says that nothing is kept.
@@ -28,7 +29,7 @@ def report(arguments: argparse.Namespace) -> None:
 
     spot, boards = loading.read_spot(arguments.game), _boards(arguments)
     _check_outputs(arguments)
-    solver = arguments.solver and _solver(arguments.solver)
+    solver = arguments.solver and named_solver(arguments.solver, registry.SOLVERS)
     if arguments.checkpoint is None and len(boards) > _FEW_BOARDS:
         note("a report that is stopped can resume only with --checkpoint DIR")
     if jax.default_backend() == "cpu" and (cause := missing()):
@@ -72,13 +73,6 @@ def _boards(arguments: argparse.Namespace) -> list[str] | dict[str, float]:
         raise jg.GameError(
             f"--boards takes all, a number, a file that exists, or boards; but {error}"
         ) from None
-
-
-def _solver(spec: str) -> Any:
-    try:
-        return specification.build(spec, registry.SOLVERS, kind="solver")
-    except TypeError as error:
-        raise jg.GameError(f"solver {spec}: {error}") from None
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -65,16 +66,19 @@ def build_solver(spec: str | None, game: Any, checkpoint: str | None = None) -> 
         if call.args or call.kwargs:
             raise jg.GameError("the solver lp takes no arguments")
         return solvers.linear_program
-    nested = collections.ChainMap(SCHEDULES, registry.SOLVERS)  # type: ignore[arg-type]
-    try:
-        solver = checked_solver(
-            game, specification.build(call, SOLVERS, kind="solver", nested=nested)
-        )
-    except TypeError as error:
-        raise jg.GameError(f"solver {spec}: {error}") from None
+    solver = named_solver(spec, SOLVERS, lambda own: checked_solver(game, own))
     if any(swept_shapes(solver)):
         raise jg.GameError(f"solver {spec}: give one number for each setting, not a list")
     return solver if "track_play" in call.kwargs else _tracking(solver, game)
+
+
+def named_solver(spec: str, known: Any, checked: Callable[[Any], Any] = lambda own: own) -> Any:
+    """One of the ``known`` solvers, whose arguments may be schedules or other solvers."""
+    nested = collections.ChainMap(SCHEDULES, registry.SOLVERS)  # type: ignore[arg-type]
+    try:
+        return checked(specification.build(spec, known, kind="solver", nested=nested))
+    except TypeError as error:
+        raise jg.GameError(f"solver {spec}: {error}") from None
 
 
 def _tracking(solver: Any, game: Any) -> Any:

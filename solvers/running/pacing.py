@@ -6,6 +6,7 @@ The clock chooses among pauses that all lead to the same result.
 import bisect
 import dataclasses
 import math
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -69,6 +70,11 @@ class Pace:
 def chunk_seconds(overhead: float) -> float:
     """How long a chunk should take, if a call that runs no iteration takes ``overhead``."""
     return min(max(CHUNK_TO_OVERHEAD * overhead, SHORTEST_CHUNK_SECONDS), LONGEST_CHUNK_SECONDS)
+
+
+def redraw_seconds() -> float:
+    """The least time between two drawings of a bar. A log file keeps them all, so it gets fewer."""
+    return 0.1 if sys.stderr.isatty() else 10.0
 
 
 class Stopwatch:

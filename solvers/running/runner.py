@@ -26,7 +26,7 @@ from solvers.protocol.result import Result, Trace, register_result
 from solvers.protocol.solver import Solver
 from solvers.running.checkpoints import Checkpoints, greatest, open_checkpoints, stored_solver
 from solvers.running.identity import SAMPLED_AT, describe, run_identity
-from solvers.running.pacing import Pace, Stopwatch, chunk_seconds
+from solvers.running.pacing import Pace, Stopwatch, chunk_seconds, redraw_seconds
 from solvers.running.snapshots import Chain, Snapshot
 from solvers.running.stored_states import from_first_release
 from solvers.solving import (
@@ -37,8 +37,6 @@ from solvers.solving import (
     checked_target,
 )
 
-# A log file keeps every redraw, so it gets fewer.
-_TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 10.0
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
 # The default budget for a target is seldom used up, so it says nothing of the time that is left.
 _OPEN_FORMAT = "{desc}: {n:,} iterations [{elapsed}{postfix}]"
@@ -245,7 +243,7 @@ def _progress_bar(
         initial=start.rear,
         postfix=_gap(start, shown),
         bar_format=form,
-        mininterval=_TERMINAL_SECONDS if sys.stderr.isatty() else _LOG_SECONDS,
+        mininterval=redraw_seconds(),
         miniters=1,
         dynamic_ncols=True,
     ) as bar:

@@ -82,13 +82,11 @@ class Plan(NamedTuple):
     """The table, and what the host reads of it.
 
     Attributes:
-        sites: Per player and street, where that street begins in the table of rules.
-        deals: The same for its values at the deals, in what a measurement has found.
+        deals: Per player and street, where its values at the deals begin in a measurement.
     """
 
     table: Int[np.ndarray, " _"]
     extent: Extent
-    sites: Int[np.ndarray, "2 _"]
     deals: Int[np.ndarray, "2 _"]
 
 
@@ -143,7 +141,7 @@ def plan_of(structure: PublicStructure, cutting: Cutting) -> Plan:
     extent = Extent(int(rows) * width, int(deals[1, -1]), width, *zip(*cuts, strict=True))
     head = [len(streets), deal.start, *hands, shared, width, max(extent.slots), deal.raked, *fields]
     parts[0][: len(head)] = head
-    return Plan(np.concatenate(parts).astype(np.int32), extent, sites, deals)
+    return Plan(np.concatenate(parts).astype(np.int32), extent, deals)
 
 
 def _groups(above: Int[np.ndarray, " B"], most: float) -> Int[np.ndarray, " _"]:
