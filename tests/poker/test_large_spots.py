@@ -10,6 +10,7 @@ import jaxgames as jg
 import solvers
 from jaxgames import poker
 from jaxgames.core.deferred import DeferredPolicy, rows_of
+from jaxgames.poker.playing import Play
 from solvers.engine import dispatch
 from solvers.running import large_states
 from solvers.solving import DEFAULT_SOLVER
@@ -107,3 +108,11 @@ def test_a_run_goes_on_with_the_default_that_began_it(tmp_path):
     resumed = solvers.run(river, iterations=8, checkpoint=tmp_path, progress=False)
     assert type(resumed.state) is type(began.state)
     assert resumed.iterations == 8
+
+
+def test_a_policy_of_the_other_precision_is_measured_on_the_host(large):
+    with jax.enable_x64(True):
+        wide = solvers.solve(poker.postflop("Jd8d3d2h", **SPOT), iterations=5)
+        policy, gap = jax.device_get(wide).policy, float(wide.nash_conv)
+    _, gains = Play(poker.postflop("Jd8d3d2h", **SPOT), policy).totals()
+    np.testing.assert_allclose(gains.sum(), gap, 1e-4)

@@ -24,9 +24,7 @@ Pair = tuple[Float[Array, " 2"], Float[Array, " 2"]]
 
 def values_and_gains(game: Game, policy: Vectors, normalized: bool) -> Pair:
     """Traced. Unless ``normalized``, the policy is only in proportion to these vectors."""
-    # Weights from a state of another float type are read as they are only in 16 bits.
-    if policy[0].dtype not in (game.dtype, np.float16):
-        policy = Vectors(own.astype(game.dtype) for own in policy)
+    policy = _readable(game, policy)
     in_use = not jax.sharding.get_abstract_mesh().empty
     if in_use or declines(game, target_device(), narrow=policy[0].dtype.itemsize == 2):
         return _by_sweeps(game, policy, normalized)
@@ -46,12 +44,16 @@ def measure_on_host(game: Game, policy: Sequence[Any]) -> Measured | None:
     cpu = jax.local_devices(backend="cpu")[0]
     if declines(game, cpu):
         return None
-    weights = list(map(np.asarray, vectors_of(game, policy)))
-    if declines(game, cpu, narrow=weights[0].dtype != game.dtype):
-        weights = [own.astype(game.dtype) for own in weights]
+    weights = _readable(game, list(map(np.asarray, vectors_of(game, policy))))
     if getattr(game, "frequencies", ()):  # Their prices are found by a compiled search.
         return jax.device_get(run_compiled(_measure_on_cpu, *jax.device_put((game, weights), cpu)))
     return _measure_on_cpu(jax.device_get(game), weights)
+
+
+def _readable(game: Game, weights: Sequence[Any]) -> Vectors:
+    """In the game's float type; but beside float32, the kernel reads 16 bits as they are."""
+    is_narrow = (weights[0].dtype, game.dtype) == (np.float16, np.float32)
+    return Vectors(own if is_narrow else own.astype(game.dtype, copy=False) for own in weights)
 
 
 def _measure_on_cpu(game: Game, weights: Sequence[Any]) -> Measured:
